@@ -1,0 +1,32 @@
+# The toolchain, libraries and test servers. ./dev installs them into .env/main.
+name: twincommit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build and lint
+  - gxx_linux-64=15.3.0
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - mold=2.40.4
+  - clang-tools=22.1.0
+  - clang-22=22.1.0  # the built-in headers that clang-tidy parses with
+  # Libraries
+  - cli11=2.7.2
+  - cpp-httplib=0.43.2
+  - libabseil=20260526.0
+  - libpq=18.6
+  - nlohmann_json=3.12.0
+  - openssl=3.6.5
+  - prometheus-cpp=1.3.0
+  - spdlog=1.17.0
+  - xxhash=0.8.3
+  - yaml-cpp=0.8.0
+  # Tests
+  - gtest=1.17.0
+  - rapidcheck=2023.4.13
+  - postgresql=18.6
+  - pgvector=0.8.1
+  - python=3.12.15
+  - uv=0.12.21
