@@ -1,0 +1,1 @@
+"""Development tools: throw-away servers, the static checks, the demo and the benchmark."""
