@@ -1,0 +1,1 @@
+"""Times TwinCommit beside PostgreSQL's built-in logical replication. Run it with `./dev bench`."""

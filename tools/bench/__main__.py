@@ -1,0 +1,81 @@
+"""Times TwinCommit beside PostgreSQL's built-in logical replication, on two throw-away servers.
+
+  copy     the first copy of 3 M rows in two tables
+  small    a backlog of 200 k transactions, each of two updates and one insert
+  bulk     a backlog of one INSERT ... SELECT and two UPDATEs, 1.7 M changes in all
+  nothing  run --once with nothing to do
+  idle     the CPU that run uses while nothing is written
+  latency  from commit on the source to visible on the target, at 2,000 transactions a second
+
+At scale 1 it needs about 6 GiB of memory, and 6 GiB of disk under TMPDIR.
+"""
+
+import argparse
+import math
+import sys
+
+from tools.bench.contenders import scalar
+from tools.bench.report import LEGEND, Results, hardware
+from tools.bench.runner import MEASUREMENTS, SERVER_SETTINGS, Runner
+from tools.replicator import run_main
+from tools.servers import Server
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not key or not value:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as batch.max_rows=100000")
+    return key, value
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--repeat", type=int, default=3, metavar="N", help="rounds to run (default 3)")
+    parser.add_argument("--scale", type=float, default=1, metavar="F", help="multiply sizes by F (default 1)")
+    parser.add_argument(
+        "--only", nargs="+", action="extend", choices=MEASUREMENTS, metavar="NAME", help="measure only these"
+    )
+    parser.add_argument("--no-peer", action="store_true", help="leave out the built-in replication")
+    parser.add_argument(
+        "--set",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a TwinCommit setting, such as batch.max_rows=100000; may be repeated",
+    )
+    arguments = parser.parse_args()
+    if arguments.repeat < 1 or not 0 < arguments.scale < math.inf:
+        parser.error("--repeat and --scale must be positive")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    settings = dict(arguments.set)
+    results = Results()
+    with Server(settings=SERVER_SETTINGS) as source, Server(settings=SERVER_SETTINGS) as target:
+        with source.connect() as connection:
+            version = scalar(connection, "SHOW server_version")
+        runner = Runner(source, target, arguments.scale, settings, not arguments.no_peer, results)
+        runner.warm_up()
+        for name in arguments.only or MEASUREMENTS:
+            for number in range(arguments.repeat):
+                print(f"{name}, round {number + 1} of {arguments.repeat}", file=sys.stderr)
+                runner.round = number
+                MEASUREMENTS[name](runner)
+
+    print(f"\n{results.table()}\n\n{LEGEND}\n")
+    print(f"Hardware:   {hardware()}")
+    print(f"Servers:    PostgreSQL {version} on loopback TCP, {describe(SERVER_SETTINGS)}")
+    print(f"TwinCommit: {describe(settings) or 'default settings'}")
+
+
+def describe(settings: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,181 @@
+"""The two replicators behind one interface. Neither does any work between calls."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from tools.replicator import Failure, Pipeline, wait_until
+from tools.servers import Connection, Server
+
+SOURCE_DATABASE = "shop"
+IDLE_SETTLING_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One measurement, with what the twincommit process used meanwhile where that is known."""
+
+    value: float
+    cpu_seconds: float | None = None
+    peak_bytes: int | None = None
+
+
+class Contender(Protocol):
+    name: str  # also the name of its database on the target server
+
+    def copy(self) -> Sample:
+        """Makes the first copy. Returns the seconds it took."""
+
+    def catch_up(self, mark: int) -> Sample:
+        """Applies the backlog, which ends with this mark. Returns the seconds it took."""
+
+    def streaming(self) -> AbstractContextManager[object]:
+        """Follows the source for the length of the block."""
+
+    def remove(self) -> None:
+        """Removes what it made on the source."""
+
+
+def scalar(connection: Connection, query: str) -> Any:
+    return connection.execute(query).fetchall()[0][0]
+
+
+def _peak_bytes(pid: int) -> int:
+    """The most memory that the process has had resident, or 0 once it has ended."""
+    try:
+        found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    except OSError:
+        return 0
+    return int(found[1]) * 1024 if found else 0
+
+
+def _cpu_seconds(pid: int) -> float:
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user_ticks, system_ticks = after_name[11:13]
+    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+class TwinCommit:
+    name = "twincommit"
+
+    def __init__(self, source: Server, target: Server, directory: Path, settings: Mapping[str, str]) -> None:
+        self._pipeline = Pipeline(directory, source.url(SOURCE_DATABASE), target.url(self.name), settings)
+
+    def copy(self) -> Sample:
+        return self.run_once()
+
+    def catch_up(self, mark: int) -> Sample:
+        return self.run_once()
+
+    @contextmanager
+    def streaming(self) -> Iterator[int]:
+        with self._pipeline.start("run") as process:
+            self._pipeline.wait_until_streaming(process)
+            yield process.pid
+            self._pipeline.stop(process)
+
+    def remove(self) -> None:
+        self._pipeline.run("drop", "--yes")
+
+    def run_once(self) -> Sample:
+        """Times the whole process, start-up included."""
+        # wait4's peak would count this interpreter's memory, which the child has until it calls exec.
+        peaks = [0]
+        ended = threading.Event()
+
+        def watch_memory(pid: int) -> None:
+            while not ended.wait(0.01):
+                peaks.append(_peak_bytes(pid))
+
+        started = time.monotonic()
+        with self._pipeline.start("run", "--once") as process:
+            threading.Thread(target=watch_memory, args=[process.pid]).start()
+            try:
+                _, status, usage = os.wait4(process.pid, 0)
+                seconds = time.monotonic() - started
+            finally:
+                ended.set()
+            process.returncode = os.waitstatus_to_exitcode(status)
+        self._pipeline.require_success(process.returncode)
+        return Sample(seconds, usage.ru_utime + usage.ru_stime, max(peaks) or None)
+
+    def idle(self, seconds: float) -> Sample:
+        """The percentage of one core that `run` uses while nothing is written."""
+        with self.streaming() as pid:
+            time.sleep(IDLE_SETTLING_SECONDS)
+            before = _cpu_seconds(pid)
+            time.sleep(seconds)
+            used = _cpu_seconds(pid) - before
+            return Sample(100 * used / seconds, used, _peak_bytes(pid))
+
+
+class BuiltIn:
+    """PostgreSQL's logical replication, binary and with parallel streaming, into tables made beforehand.
+
+    Its clock runs from the start of its apply worker, so creating the tables and the slot and waiting for the
+    launcher cost it nothing. A copy ends when the rows are committed, before the hand-over between workers.
+    """
+
+    name = "builtin"
+
+    def __init__(self, source: Server, target: Server, schema: str) -> None:
+        self._target = target
+        with source.connect(SOURCE_DATABASE) as connection:
+            connection.execute("CREATE PUBLICATION builtin FOR TABLES IN SCHEMA public")
+        with target.connect(self.name) as connection:
+            connection.execute(schema)
+            connection.execute(
+                f"CREATE SUBSCRIPTION builtin CONNECTION '{source.url(SOURCE_DATABASE)}' PUBLICATION builtin"
+                " WITH (enabled = false, binary = true, streaming = parallel, disable_on_error = true)"
+            )
+
+    def copy(self) -> Sample:
+        states = "SELECT bool_and(srsubstate IN ({})) FROM pg_subscription_rel"
+        with self.streaming() as (connection, started):
+            self._wait_for(connection, states.format("'f', 's', 'r'"))
+            seconds = time.time() - started
+            self._wait_for(connection, states.format("'r'"))
+        return Sample(seconds)
+
+    def catch_up(self, mark: int) -> Sample:
+        with self.streaming() as (connection, started):
+            self._wait_for(connection, f"EXISTS (SELECT FROM marks WHERE id = {mark})")
+            return Sample(time.time() - started)
+
+    @contextmanager
+    def streaming(self) -> Iterator[tuple[Connection, float]]:
+        """Gives a connection to the target, and the time of day at which the apply worker started."""
+        worker_start = """
+            SELECT extract(epoch FROM min(backend_start))
+            FROM pg_stat_subscription JOIN pg_stat_activity USING (pid) WHERE worker_type = 'apply'
+        """
+        with self._target.connect(self.name) as connection:
+            connection.execute("ALTER SUBSCRIPTION builtin ENABLE")
+            self._wait_for(connection, f"({worker_start}) IS NOT NULL")
+            yield connection, float(scalar(connection, worker_start))
+            connection.execute("ALTER SUBSCRIPTION builtin DISABLE")
+            wait_until(
+                lambda: scalar(connection, "SELECT count(pid) = 0 FROM pg_stat_subscription"),
+                "the built-in replication to stop",
+            )
+
+    def remove(self) -> None:
+        with self._target.connect(self.name) as connection:
+            connection.execute("DROP SUBSCRIPTION builtin")
+
+    def _wait_for(self, connection: Connection, condition: str) -> None:
+        query = f"SELECT ({condition}), subenabled FROM pg_subscription WHERE subname = 'builtin'"
+
+        def holds() -> bool:
+            [(done, enabled)] = connection.execute(query)
+            if not enabled:
+                raise Failure(f"the built-in replication failed:\n{self._target.log()[-2000:]}")
+            return bool(done)
+
+        wait_until(holds, "the built-in replication", every_seconds=0.01, timeout_seconds=3600)

@@ -1,0 +1,188 @@
+"""Runs the measurements so that both contenders meet the same conditions.
+
+They share a source database and a target server, never run at the same time, and take turns to go first.
+Autovacuum is off: every database is vacuumed before the clock starts, and both servers are checkpointed.
+No figure is kept unless the target equals the source afterwards.
+"""
+
+import statistics
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.bench import latency, workloads
+from tools.bench.contenders import SOURCE_DATABASE, BuiltIn, Contender, Sample, TwinCommit, scalar
+from tools.bench.report import Figure, Results
+from tools.replicator import Failure, wait_until
+from tools.servers import Server, differences
+
+SERVER_SETTINGS = {
+    "shared_buffers": "2GB",
+    "min_wal_size": "4GB",
+    "max_wal_size": "16GB",
+    "checkpoint_timeout": "1h",
+    "fsync": "on",
+    "autovacuum": "off",
+    "wal_retrieve_retry_interval": "10ms",  # the least time between two starts of a built-in worker
+}
+STEADY_SECONDS = 10
+
+
+@dataclass
+class Runner:
+    source: Server
+    target: Server
+    scale: float
+    settings: Mapping[str, str]
+    with_peer: bool
+    results: Results
+    round: int = 0
+
+    def warm_up(self) -> None:
+        """Makes the target touch its buffers and create log files, or whoever goes first would pay for it."""
+        with self.target.connect() as connection:
+            rows = workloads.scaled(1_000_000, min(self.scale, 1))
+            connection.execute(
+                f"CREATE TABLE warm AS SELECT repeat('x', 900) FROM generate_series(1, {rows})"
+            )
+            connection.execute("DROP TABLE warm")
+
+    def copy(self) -> None:
+        figure = Figure(f"First copy, {workloads.scaled(3_000_000, self.scale):,} rows", "s")
+        with self._replicas(workloads.fill_for_copy, self._names(), marks=False) as (contenders, _):
+            for contender in contenders:
+                self._checkpoint()
+                self.results.add(figure, contender.name, contender.copy())
+
+    def small(self) -> None:
+        self._backlog(workloads.SMALL, f"{workloads.scaled(200_000, self.scale):,} small transactions")
+
+    def bulk(self) -> None:
+        self._backlog(
+            workloads.BULK, f"3 bulk statements, {workloads.scaled(1_700_000, self.scale):,} changes"
+        )
+
+    def nothing(self) -> None:
+        with self._idle_twincommit() as twincommit:
+            self.results.add(Figure("run --once, nothing to do", "s"), twincommit.name, twincommit.run_once())
+
+    def idle(self) -> None:
+        with self._idle_twincommit() as twincommit:
+            figure = Figure("run, idle", "% of a core")
+            self.results.add(figure, twincommit.name, twincommit.idle(self._steady_seconds()))
+
+    def latency(self) -> None:
+        # A source each, or the second contender would begin with the first one's load as a backlog.
+        for name in self._names():
+            with self._replicas(workloads.fill_for_transfers, [name]) as ([contender], directory):
+                self._copy_untimed([contender])
+                self._checkpoint()
+                with contender.streaming():
+                    delays, rate = latency.measure(
+                        self.source,
+                        self.target,
+                        name,
+                        statement=f"SELECT {workloads.transfer_call(self.scale)}",
+                        seconds=self._steady_seconds(),
+                        directory=directory,
+                    )
+                contender.catch_up(self._mark())
+            percentiles = statistics.quantiles(delays, n=100, method="inclusive")
+            for rank in (50, 99):
+                figure = Figure(f"Commit to visible, p{rank}", "ms")
+                self.results.add(figure, name, Sample(1000 * percentiles[rank - 1]))
+            self.results.add(Figure("  under a load of", "tps", is_cost=False), name, Sample(rate))
+
+    def _backlog(self, backlog: workloads.Backlog, title: str) -> None:
+        with self._replicas(backlog.fill, self._names()) as (contenders, _):
+            self._copy_untimed(contenders)
+            with self.source.connect(SOURCE_DATABASE) as connection:
+                backlog.write(connection, self.scale)
+            mark = self._mark()
+            for contender in contenders:
+                self._checkpoint()
+                self.results.add(Figure(title, "s"), contender.name, contender.catch_up(mark))
+
+    def _names(self) -> list[str]:
+        names = [TwinCommit.name, BuiltIn.name] if self.with_peer else [TwinCommit.name]
+        return names[::-1] if self.round % 2 else names
+
+    def _steady_seconds(self) -> int:
+        return workloads.scaled(STEADY_SECONDS, self.scale)
+
+    @contextmanager
+    def _idle_twincommit(self) -> Iterator[TwinCommit]:
+        with self._replicas(workloads.fill_for_transfers, [TwinCommit.name]) as ([twincommit], _):
+            assert isinstance(twincommit, TwinCommit)
+            self._copy_untimed([twincommit])
+            twincommit.run_once()  # passes over the log that the set-up wrote
+            self._checkpoint()
+            yield twincommit
+
+    @contextmanager
+    def _replicas(
+        self, fill: workloads.Writer, names: Sequence[str], *, marks: bool = True
+    ) -> Iterator[tuple[list[Contender], Path]]:
+        """A filled source, contenders with empty targets, and a scratch folder. Compares at the end."""
+        schema = workloads.SCHEMA + (workloads.MARKS if marks else "")
+        self.source.create_database(SOURCE_DATABASE)
+        with self.source.connect(SOURCE_DATABASE) as connection:
+            connection.execute(schema)
+            fill(connection, self.scale)
+            connection.execute("VACUUM (FREEZE, ANALYZE)")
+        for name in names:
+            self.target.create_database(name)
+
+        with tempfile.TemporaryDirectory(prefix="twincommit-bench-") as directory:
+            contenders: list[Contender] = [
+                BuiltIn(self.source, self.target, schema)
+                if name == BuiltIn.name
+                else TwinCommit(self.source, self.target, Path(directory), self.settings)
+                for name in names
+            ]
+            yield contenders, Path(directory)
+            self._wait_for_readers_to_leave()
+            for contender in contenders:
+                if found := differences(self.source.url(SOURCE_DATABASE), self.target.url(contender.name)):
+                    raise Failure(f"the target of {contender.name} is wrong:\n" + "\n".join(found))
+                contender.remove()
+
+        for server, database in [(self.source, SOURCE_DATABASE), *((self.target, name) for name in names)]:
+            with server.connect() as connection:
+                connection.execute(f"DROP DATABASE {database} WITH (FORCE)")
+
+    def _copy_untimed(self, contenders: Sequence[Contender]) -> None:
+        for contender in contenders:
+            contender.copy()
+            with self.target.connect(contender.name) as connection:
+                connection.execute("VACUUM (FREEZE, ANALYZE)")
+
+    def _mark(self) -> int:
+        """Commits a mark, and with it flushes all the log before it."""
+        with self.source.connect(SOURCE_DATABASE) as connection:
+            return int(scalar(connection, "INSERT INTO marks SELECT count(*) FROM marks RETURNING id"))
+
+    def _wait_for_readers_to_leave(self) -> None:
+        with self.source.connect() as connection:
+            wait_until(
+                lambda: scalar(connection, "SELECT count(*) = 0 FROM pg_replication_slots WHERE active"),
+                "the source's slots to be released",
+            )
+
+    def _checkpoint(self) -> None:
+        self._wait_for_readers_to_leave()
+        for server in (self.source, self.target):
+            with server.connect() as connection:
+                connection.execute("CHECKPOINT")
+
+
+MEASUREMENTS = {
+    "copy": Runner.copy,
+    "small": Runner.small,
+    "bulk": Runner.bulk,
+    "nothing": Runner.nothing,
+    "idle": Runner.idle,
+    "latency": Runner.latency,
+}
