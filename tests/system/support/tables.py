@@ -1,0 +1,15 @@
+"""Tables that many tests start from."""
+
+ITEM = """
+    create table item (id int primary key, note text);
+    insert into item values (1, 'one'), (2, 'two'), (3, 'three');
+"""
+OTHER = "create table other (id int primary key); insert into other values (1);"
+BIG = "create table big (id int primary key, n int, body text);"
+
+
+def big_rows(megabytes: int) -> str:
+    """Fills `big` with rows of a kilobyte, which is too short to be compressed."""
+    return f"""
+        insert into big select i, 0, repeat(md5(i::text), 31) from generate_series(1, {megabytes * 1000}) i;
+    """

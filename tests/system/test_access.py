@@ -1,0 +1,155 @@
+"""The least rights that are enough, and passwords and TLS as libpq takes them."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.system.support.database import PASSWORD, Database
+from tests.system.support.lab import Lab
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.tables import ITEM, OTHER
+from tools.compare import user_tables
+from tools.servers import Server
+
+
+def assert_copies_and_streams(pipeline: Pipeline) -> None:
+    pipeline.sync()
+    pipeline.source.execute("update item set note = 'new' where id = 1; delete from item where id = 2")
+    pipeline.sync()
+    pipeline.assert_copied_once()
+
+
+def read_through_publication(pipeline: Pipeline, scope: str) -> None:
+    role = pipeline.source.create_role("replication")
+    pipeline.source.execute(f"create publication by_the_dba for {scope}; grant select on item to {role}")
+    pipeline.log_in_as("source", role)
+    pipeline.config["source"]["publication"] = "by_the_dba"
+
+
+@pytest.mark.parametrize("version", [18, 14])
+@pytest.mark.parametrize("scope", ["table item", "all tables"])
+def test_the_dbas_publication_needs_only_replication_and_select(lab: Lab, version: int, scope: str) -> None:
+    pipeline = lab.pipeline(lab.source(version))
+    pipeline.source.execute(ITEM + "revoke create on schema public from public")
+    pipeline.source.execute(f"revoke temporary on database {pipeline.source.name} from public")
+    read_through_publication(pipeline, scope)
+    publication = "select oid, xmin::text from pg_publication"
+    before = pipeline.source.rows(publication)
+    pipeline.command("check").assert_done()
+    assert_copies_and_streams(pipeline)
+    pipeline.command("drop", "--yes").assert_done()
+    assert pipeline.source.rows(publication) == before
+    assert pipeline.source.slots() == []
+
+
+def test_tables_outside_the_dbas_publication_are_left_alone(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + OTHER)
+    read_through_publication(pipeline, "table item")
+    pipeline.once().assert_done()
+    assert user_tables(pipeline.target.url) == ["public.item"]
+
+
+def test_row_security_never_gives_a_partial_copy(pipeline: Pipeline) -> None:
+    pipeline.source.execute(f"""
+        {ITEM} alter table item enable row level security; create policy few on item using (id = 1)
+    """)
+    read_through_publication(pipeline, "table item")
+    pipeline.once().assert_refused("item", "security")
+
+
+def test_the_tables_owner_needs_no_superuser(pipeline: Pipeline) -> None:
+    role = pipeline.source.create_role("replication")
+    pipeline.source.execute(f"""
+        {ITEM} alter table item owner to {role}; grant create on database {pipeline.source.name} to {role}
+    """)
+    pipeline.log_in_as("source", role)
+    assert_copies_and_streams(pipeline)
+
+
+@pytest.mark.parametrize("version", [18, 14])
+def test_a_target_role_needs_only_to_create(lab: Lab, version: int) -> None:
+    pipeline = lab.pipeline(target=lab.target(version))
+    pipeline.source.execute(f"""
+        {ITEM} create schema shop; create type shop.mood as enum ('fine');
+        create table shop.heap (mood shop.mood); alter table shop.heap replica identity full;
+        insert into shop.heap values ('fine'), (null);
+    """)
+    role = pipeline.target.create_role()
+    pipeline.target.execute(f"""
+        grant create on database {pipeline.target.name} to {role}; grant create on schema public to {role}
+    """)
+    pipeline.log_in_as("target", role)
+    assert_copies_and_streams(pipeline)
+    pipeline.source.execute("delete from shop.heap where mood is null")
+    pipeline.command("resync", "public.item").assert_done()
+    pipeline.sync()
+
+
+def test_foreign_keys_in_the_target_need_the_replica_role(pipeline: Pipeline) -> None:
+    schema = f"{ITEM} create table part (id int primary key, item int references item on delete cascade);"
+    pipeline.source.execute(schema + "insert into part values (1, 1)")
+    role = pipeline.target.create_role()
+    pipeline.target.execute(f"""
+        grant create on database {pipeline.target.name} to {role}; grant create on schema public to {role};
+        set role {role}; {schema} delete from item;
+    """)
+    pipeline.log_in_as("target", role)
+    pipeline.once().assert_refused("session_replication_role")
+    pipeline.target.execute(f"grant set on parameter session_replication_role to {role}")
+    assert_copies_and_streams(pipeline)
+
+
+@pytest.mark.parametrize("place", ["key", "variable", "url", "PGPASSWORD", "pgpass"])
+def test_a_password_is_taken_from(pipeline: Pipeline, place: str) -> None:
+    pipeline.source.execute(ITEM)
+    for side in ("source", "target"):
+        role = pipeline.database(side).create_role("superuser")
+        pipeline.log_in_as(side, role, {"key": PASSWORD, "variable": "${THE_PASSWORD}"}.get(place))
+        if place == "url":
+            pipeline.config[side]["url"] = pipeline.config[side]["url"].replace("@", f":{PASSWORD}@")
+    if place in ("variable", "PGPASSWORD"):
+        pipeline.environment["THE_PASSWORD" if place == "variable" else place] = PASSWORD
+    if place == "pgpass":
+        file = pipeline.directory / ".pgpass"
+        file.touch(0o600)
+        file.write_text(f"127.0.0.1:*:*:*:{PASSWORD}\n")
+    assert_copies_and_streams(pipeline)
+
+
+def test_a_password_from_the_environment_is_not_parsed(pipeline: Pipeline) -> None:
+    password = "a: b #c 'd' \"e\" \\ @/%41 ${F}"
+    role = pipeline.source.create_role("superuser")
+    pipeline.source.execute(f"{ITEM} alter role {role} password $pw${password}$pw$")
+    pipeline.log_in_as("source", role, "${THE_PASSWORD}")
+    pipeline.environment["THE_PASSWORD"] = password
+    assert_copies_and_streams(pipeline)
+
+
+def make_certificate(server: Server, name: str, *options: str) -> Path:
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-noenc", "-keyout", f"{name}.key"]
+    certificate = ["-x509", "-subj", f"/CN={name}", "-out", f"{name}.crt"]
+    server.run(server.tool("openssl"), "req", *key, *certificate, *options)
+    return server.directory / f"{name}.crt"
+
+
+def test_tls_with_a_verified_certificate(lab: Lab) -> None:
+    server = lab.server()
+    authority, stranger = make_certificate(server, "authority"), make_certificate(server, "stranger")
+    signed = ["-CA", "authority.crt", "-CAkey", "authority.key", "-addext", "subjectAltName=IP:127.0.0.1"]
+    make_certificate(server, "server", *signed)
+    server.stop()
+    server.settings |= {"ssl": "on", "ssl_cert_file": "../server.crt", "ssl_key_file": "../server.key"}
+    server.write_file("pg_hba.conf", "hostssl all all 127.0.0.1/32 trust\n")
+    server.start()
+    pipeline = lab.pipeline(Database.create(server), Database.create(server))
+    pipeline.source.execute(ITEM)
+
+    def trust(certificate: Path) -> None:
+        for side in ("source", "target"):
+            url = pipeline.database(side).url
+            pipeline.config[side]["url"] = f"{url}?sslmode=verify-full&sslrootcert={certificate}"
+
+    trust(stranger)
+    pipeline.once().assert_refused("certificate")
+    trust(authority)
+    assert_copies_and_streams(pipeline)

@@ -1,0 +1,126 @@
+"""A schema change is followed, or stops the run with its fix. It never gives wrong rows."""
+
+import pytest
+
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.tables import ITEM, OTHER
+from tests.system.support.waiting import wait_until
+
+PARTITIONED = """
+    create table event (id int primary key) partition by range (id);
+    create table event_1 partition of event for values from (0) to (10);
+    create table event_2 partition of event for values from (10) to (20);
+    insert into event values (1), (11);
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "alter table item add extra int default 7",
+        "alter table item drop note; alter table item add note text",
+        "alter table item rename note to remark",
+        "alter table item alter id type bigint",
+        "alter table item drop constraint item_pkey, add primary key (id, note)",
+    ],
+    ids=["add", "drop and add", "rename", "retype", "rekey"],
+)
+def test_a_change_of_columns_or_key_stops_the_run_until_a_resync(pipeline: Pipeline, change: str) -> None:
+    pipeline.source.execute(ITEM)
+    instance = pipeline.stream()
+    before = pipeline.target.rows("select * from item order by id")
+    pipeline.source.execute(f"{change}; insert into item values (4, 'four')")
+    pipeline.outcome_of(instance).assert_refused("twincommit resync public.item")
+    pipeline.once().assert_refused("twincommit resync public.item")
+    assert pipeline.target.rows("select * from item order by id") == before
+
+    pipeline.command("resync", "public.item").assert_done()
+    pipeline.source.execute("insert into item values (5, 'five')")
+    pipeline.sync()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "create table event_3 partition of event for values from (20) to (30); insert into event values (21)",
+        "alter table event detach partition event_1; drop table event_1",
+        "truncate event_2",
+        "truncate event; insert into event values (2)",
+        "alter table item alter note type text using upper(note)",
+        "alter type mood add value 'new' before 'old'; insert into feeling values (1, 'new')",
+    ],
+    ids=["new partition", "dropped partition", "truncated partition", "truncated root", "rewrite", "label"],
+)
+def test_a_change_of_rows_outside_the_log_is_followed(pipeline: Pipeline, change: str) -> None:
+    pipeline.source.execute(f"""
+        {ITEM} {OTHER} {PARTITIONED}
+        create type mood as enum ('old'); create table feeling (id int primary key, mood mood);
+    """)
+    pipeline.sync()
+    pipeline.source.psql(change)
+    pipeline.sync()
+    assert pipeline.table("public.other")["copies"] == 1
+
+
+def test_maintenance_causes_no_copy(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    for statement in (
+        "vacuum full item",
+        "cluster item using item_pkey",
+        "create index on item (note)",
+        "reindex table concurrently item",
+        "grant select (note) on item to public",
+    ):
+        pipeline.source.psql(f"{statement}; update item set note = note || '.' where id = 1;")
+        pipeline.sync()
+    pipeline.assert_copied_once()
+
+
+def test_a_running_instance_picks_up_new_tables_and_keeps_dropped_ones(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + OTHER)
+    instance = pipeline.stream()
+    pipeline.source.execute("""
+        drop table other;
+        create schema later; create table later.fresh (id int primary key);
+        insert into later.fresh values (1);
+    """)
+    instance.wait_table("later.fresh", "streaming")
+    instance.wait_table("public.other", "dropped")
+    pipeline.source.execute("insert into later.fresh values (2)")
+    pipeline.wait_equal(instance)
+    assert pipeline.target.column("select id from other") == [1]
+
+
+def test_a_new_table_without_a_key_is_blocked_until_mended(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.source.execute("create table loose as select 1 as id; insert into item values (4)")
+    pipeline.once().assert_refused("public.loose")
+    pipeline.assert_equal(["public.item"])
+    blocked = pipeline.table("public.loose")
+    assert blocked["state"] == "blocked"
+    assert "identity" in blocked["reason"].lower()
+    assert "replica identity" in blocked["fix"].lower()
+    assert pipeline.source.accepts("update loose set id = 2")
+
+    instance = pipeline.start()
+    pipeline.source.execute("insert into item values (5)")
+    wait_until(lambda: not pipeline.differences(["public.item"]), "the other table flows")
+    pipeline.source.execute("alter table loose replica identity full")
+    pipeline.wait_equal(instance)
+    instance.wait_streaming()
+
+
+def test_a_new_table_never_overwrites_the_users_own(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.target.execute("create table other (id int primary key); insert into other values (7)")
+    pipeline.source.execute(OTHER + "insert into item values (4)")
+    pipeline.once().assert_refused("public.other")
+    assert pipeline.command("resync", "public.other").code == 1
+    assert pipeline.target.column("select id from other") == [7]
+    pipeline.assert_equal(["public.item"])
+
+    pipeline.target.execute("drop table other")
+    pipeline.sync()

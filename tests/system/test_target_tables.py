@@ -1,0 +1,123 @@
+"""What the target's tables look like, and how values that do not fit as they are get there."""
+
+import psycopg
+import pytest
+
+from tests.system.support.lab import Lab
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.tables import ITEM
+
+
+def test_a_table_gets_its_replication_key_and_no_other_index(pipeline: Pipeline) -> None:
+    pipeline.source.execute("""
+        create table member (id serial primary key, email text not null unique, name text);
+        create index on member (name);
+        alter table member replica identity using index member_email_key;
+    """)
+    pipeline.sync()
+    constraints = "select pg_get_constraintdef(oid) from pg_constraint where conrelid = 'member'::regclass"
+    assert pipeline.target.column(constraints + " and contype <> 'n'") == ["PRIMARY KEY (email)"]
+    assert pipeline.target.value("select count(*) from pg_indexes where tablename = 'member'") == 1
+
+
+def test_enums_keep_their_order_and_domains_their_checks(pipeline: Pipeline) -> None:
+    pipeline.source.execute("create type size as enum ('S', 'L')")
+    pipeline.source.execute("""
+        alter type size add value 'M' before 'L'; create domain positive as int check (value > 0);
+        create table shirt (id positive primary key, size size);
+    """)
+    pipeline.sync()
+    assert pipeline.target.value("select enum_range(null::size)::text") == "{S,M,L}"
+    with pytest.raises(psycopg.errors.CheckViolation):
+        pipeline.target.execute("select 0::positive")
+
+
+def test_a_table_made_beforehand_keeps_its_wider_types_and_fires_no_trigger(pipeline: Pipeline) -> None:
+    pipeline.source.execute("""
+        create table item (id int primary key, note varchar(5)); insert into item values (1, 'a'), (2, 'b')
+    """)
+    pipeline.target.execute("""
+        create table item (note text, id bigint primary key); create index by_note on item (note);
+        create function refuse() returns trigger language plpgsql as $$ begin raise 'fired'; end $$;
+        create trigger refuse before insert or update or delete on item
+            for each row execute function refuse();
+    """)
+    made = pipeline.target.objects()
+    pipeline.once().assert_done()
+    pipeline.source.execute("insert into item values (-3, 'c'); update item set id = 4 where id = 1")
+    pipeline.once().assert_done()
+    expected = [("c", -3), ("b", 2), ("a", 4)]
+    assert pipeline.target.rows("select * from item order by id") == expected
+    pipeline.assert_copied_once()
+
+    pipeline.command("resync", "public.item").assert_done()
+    assert pipeline.target.rows("select * from item order by id") == expected
+    assert pipeline.target.objects() >= made
+
+
+def test_a_view_and_a_grant_on_a_copy_survive_a_resync(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    role = pipeline.target.create_role()
+    pipeline.target.execute(f"create view notes as select note from item; grant select on item to {role}")
+    pipeline.source.execute("insert into item values (4)")
+    pipeline.command("resync", "public.item").assert_done()
+    assert pipeline.target.value("select count(*) from notes") == 4
+    assert pipeline.target.value(f"select has_table_privilege('{role}', 'item', 'select')")
+
+
+def test_extension_types_arrive(pipeline: Pipeline) -> None:
+    pipeline.source.execute("""
+        create schema extras;
+        create extension hstore schema extras; create extension citext; create extension vector;
+        create table person (
+            email citext primary key, tags extras.hstore, face vector(3), past extras.hstore[]);
+        insert into person values
+            ('Ann@Example.org', 'a=>NULL, "b c"=>"\\""', '[0.1,-0,3e38]', array['k=>v'::extras.hstore]),
+            ('bob@example.org', '', null, null);
+    """)
+    pipeline.command("check", "--fix").assert_done()
+    pipeline.sync()
+    # The key changes its case alone, so it is equal in the target's index though its bytes differ.
+    pipeline.source.psql("""
+        insert into person select 'cy@example.org', tags, face, past from person where face is not null;
+        update person set email = upper(email::text); update person set face = '[1,2,3]';
+        delete from person where email = 'bob@example.org'; insert into person values ('Bob@example.org');
+    """)
+    pipeline.sync()
+    pipeline.assert_copied_once()
+
+
+def test_a_virtual_column_is_computed_in_the_target(pipeline: Pipeline) -> None:
+    pipeline.source.execute("""
+        create table line (id int primary key, twice int generated always as (n * 2) virtual, n int);
+        insert into line (id, n) values (1, 1);
+    """)
+    pipeline.sync()
+    pipeline.source.execute("insert into line (id, n) values (2, 2); update line set n = n + 5")
+    pipeline.sync()
+    pipeline.assert_copied_once()
+
+
+@pytest.mark.parametrize(("encoding", "bad"), [("SQL_ASCII", "61ff"), ("WIN1252", "6181")])
+@pytest.mark.parametrize("by", ["copy", "stream"])
+def test_bytes_invalid_in_their_encoding_are_rescued(lab: Lab, encoding: str, bad: str, by: str) -> None:
+    pipeline = lab.pipeline(lab.source(options=f"encoding '{encoding}' template template0"))
+    pipeline.source.execute("create table note (id text primary key, body text)")
+    if by == "stream":
+        pipeline.sync()
+    text, rescued = f"convert_from('\\x{bad}', '{encoding}')", f"\\x{bad}"
+    pipeline.source.execute(f"insert into note values ('bad', {text}), ('good', 'é'), ({text}, 'bad key')")
+    pipeline.once().assert_done()
+    contents = 'select id, body, _tc_rescued from note order by id collate "C"'
+    assert pipeline.target.rows(contents) == [
+        (rescued, "bad key", {"id": rescued}),
+        ("bad", None, {"body": rescued}),
+        ("good", "é", None),
+    ]
+
+    pipeline.source.execute(
+        f"update note set body = 'ok' where id = 'bad'; delete from note where id = {text}"
+    )
+    pipeline.once().assert_done()
+    assert pipeline.target.rows(contents) == [("bad", "ok", None), ("good", "é", None)]
