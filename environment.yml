@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - openssl=3.6.5
   - prometheus-cpp=1.3.0
+  - simdutf=8.2.0
   - spdlog=1.17.0
   - xxhash=0.8.3
   - yaml-cpp=0.8.0

@@ -1,0 +1,127 @@
+#include "agent/applier.h"
+
+#include <utility>
+
+namespace tc {
+namespace {
+
+/// How long a copy that is due to start may have to wait while the log is idle.
+constexpr Duration kIdleWake = 250ms;
+
+}  // namespace
+
+Applier::Applier(RunContext& context, TableSet& tables, Checkpoint start, Requests requests)
+    : context_(context),
+      tables_(tables),
+      requests_(std::move(requests)),
+      checkpoint_(std::move(start)),
+      current_{.position = checkpoint_.position} {}
+
+void Applier::run(std::optional<Position> goal) {
+  const auto reached = [&] { return goal && current_.position >= *goal; };
+  while (batch_ || !reached() || !tables_.is_settled()) {
+    std::optional<Parcel> parcel = context_.queue.pop(batch_ ? batch_->deadline : Clock::now() + kIdleWake);
+    if (parcel) consume(*parcel);
+    commit_if_full();
+    const bool caught_up = parcel && parcel->caught_up && context_.queue.empty();
+    if (batch_ && (caught_up || reached() || tables_.has_due_copy(current_.position)))
+      commit(BatchEnd::caught_up);
+    if (batch_) continue;
+    between_batches();
+    if (caught_up) context_.monitor.update([](Status& status) { status.behind_since_us.reset(); });
+  }
+}
+
+void Applier::consume(Parcel& parcel) {
+  consume_records(parcel.records);
+  if (parcel.rest) parcel.rest->drain([&](std::string_view records) { consume_records(records); });
+  if (!parcel.tables) return;
+  // What came before the reading is of the schemas before it.
+  write_runs();
+  tables_.adopt(std::move(*parcel.tables));
+}
+
+void Applier::consume_records(std::string_view records) {
+  for_each_record(records, [&](const Change& change, std::string_view record) {
+    if (change.op == Op::transaction) {
+      begin_transaction(change);
+    } else {
+      route(change, record);
+    }
+  });
+}
+
+void Applier::begin_transaction(const Change& header) {
+  commit_if_full();
+  current_ = header.commit();
+  cursor_ = header.after;
+  if (!batch_) {
+    batch_ = {.deadline = Clock::now() + context_.settings.batch.flush_interval};
+    context_.monitor.update([&](Status& status) { status.behind_since_us = current_.time_us; });
+  }
+  is_counted_ = false;
+}
+
+void Applier::route(const Change& change, std::string_view record) {
+  Table* table = tables_.find(change.schema);
+  if (table == nullptr) return;
+  if (table->job) return table->job->keep(current_, record);
+  if (table->record.state != TableState::streaming || current_.position <= table->record.copied_at) return;
+  if (change.op == Op::unreadable) {
+    return tables_.transition(
+        *table, copy_again(table->record.name, "it changed in a way that the log does not tell"));
+  }
+
+  if (table->run.records().empty()) unwritten_.push_back(table);
+  table->run.add(current_, record);
+  ++batch_->changes;
+  if (!std::exchange(is_counted_, true)) ++batch_->transactions;
+  unwritten_bytes_ += record.size();
+  if (unwritten_bytes_ >= kChunkBytes) write_runs();
+}
+
+void Applier::commit_if_full() {
+  if (!batch_) return;
+  if (batch_->changes >= context_.settings.batch.max_rows) {
+    commit(BatchEnd::max_rows);
+  } else if (Clock::now() >= batch_->deadline) {
+    commit(BatchEnd::flush_interval);
+  } else {
+    return;
+  }
+  between_batches();
+}
+
+void Applier::write_runs() {
+  for (Table* table : unwritten_) {
+    context_.writer.write(table->schema, table->run.records());
+    table->run.clear();
+  }
+  unwritten_.clear();
+  unwritten_bytes_ = 0;
+}
+
+void Applier::commit(BatchEnd end) {
+  write_runs();
+  const Batch batch = batch_.value_or(Batch());
+  if (std::exchange(batch_, std::nullopt)) {
+    checkpoint_ = {.position = current_.position, .resume = context_.capture.resume_state(current_, cursor_)};
+  }
+  context_.writer.commit(checkpoint_, tables_.take_changed());
+  context_.capture.acknowledge(checkpoint_.position);
+  context_.monitor.update([&](Status& status) {
+    status.position = checkpoint_.position;
+    status.counters.changes += batch.changes;
+    status.counters.transactions += batch.transactions;
+    if (batch.changes > 0) ++status.counters.batches.at(std::to_underlying(end));
+  });
+}
+
+void Applier::between_batches() {
+  tables_.take_requests(requests_());
+  if (tables_.has_changed()) commit(BatchEnd::caught_up);
+  tables_.tend_copies(checkpoint_.position);
+  if (tables_.has_changed()) commit(BatchEnd::caught_up);
+}
+
+}  // namespace tc

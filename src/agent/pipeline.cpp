@@ -1,0 +1,246 @@
+#include "agent/pipeline.h"
+
+#include <algorithm>
+#include <format>
+
+#include "agent/applier.h"
+#include "agent/preflight.h"
+#include "agent/transaction_buffer.h"
+#include "io/log.h"
+
+namespace tc {
+namespace {
+
+constexpr std::uint64_t kQueueBytes = 24 * kMiB;
+/// `--once` gives up after failing for this long.
+constexpr Duration kPatienceOnce = 30s;
+/// A killed owner's lock is gone within this time.
+constexpr Duration kGraceForDeadOwner = 1s;
+
+/// With no table's rows to keep, a gap does no harm, and the log that lies behind is of no use.
+bool starts_anew(const PipelineState& state) {
+  return std::ranges::all_of(state.tables, [](const TableRecord& record) {
+    return record.copies == 0 || record.resyncs_requested > record.resyncs_served;
+  });
+}
+
+/// Passes resync requests from the lease's thread to the one that applies.
+class Inbox {
+ public:
+  void put(std::vector<TableRecord> requests) {
+    const std::scoped_lock lock(mutex_);
+    requests_ = std::move(requests);
+  }
+  std::vector<TableRecord> take() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(requests_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<TableRecord> requests_;
+};
+
+}  // namespace
+
+Pipeline::Pipeline(Source& source, Target& target, const Settings& settings, Monitor& monitor)
+    : source_(source),
+      target_(target),
+      settings_(settings),
+      monitor_(monitor),
+      budget_{.limit_bytes = settings.batch.max_txn_memory_bytes, .directory = settings.spill_dir} {}
+
+void Pipeline::run(const std::stop_token& stop) { run_with_retries(/*once=*/false, nullptr, stop); }
+
+std::vector<TableRecord> Pipeline::run_once(const std::stop_token& stop) {
+  return run_with_retries(/*once=*/true, nullptr, stop);
+}
+
+std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& give_up,
+                                                    const std::stop_token& stop) {
+  int failures = 0;
+  Clock::time_point first_failure;
+  std::optional<Position> failed_at;
+  try {
+    while (true) {
+      try {
+        return run_connected(once, give_up, stop);
+      } catch (const TableError& error) {
+        setbacks_[error.table()].apply_error = error;
+      } catch (const Error& error) {
+        const std::optional<Position> position = monitor_.status().position;
+        if (std::exchange(failed_at, position) != position) failures = 0;
+        if (failures++ == 0) first_failure = Clock::now();
+        if (error.kind() != ErrorKind::transient) throw;
+        if (once && (!has_run_ || Clock::now() - first_failure > kPatienceOnce)) throw;
+        log::warning(std::format("{} Trying again.", error.what()), {.fix = error.fix()});
+        monitor_.update([&](Status& status) {
+          status.state = RunState::reconnecting;
+          status.error = Finding{.cause = error.what(), .fix = error.fix()};
+          status.log = {};
+          ++status.counters.reconnects;
+        });
+        sleep_for(backoff(failures, 100ms, 5s), stop);
+      }
+    }
+  } catch (...) {
+    if (is_unborn_) undo_start();
+    throw;
+  }
+}
+
+std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_up,
+                                                 const std::stop_token& stop) {
+  FaultGroup group(stop);
+  const std::unique_ptr<Writer> writer = wait_for_ownership(give_up, group.token());
+  if (!writer) return {};
+  Inbox inbox;
+  const GroupThread lease(group, [&] {
+    while (true) {
+      sleep_for(500ms, group.token());
+      inbox.put(writer->renew());
+    }
+  });
+
+  std::unique_ptr<Capture> capture;
+  PipelineState state;
+  group.guard([&] {
+    if (!target_.load(group.token())) admit_new_pipeline(group.token());
+    state = writer->open();
+    if (starts_anew(state)) {
+      state.checkpoint = {};
+      for (TableRecord& record : state.tables) record.lineage.clear();
+    }
+    capture = source_.open(state, group.token());
+  });
+  group.throw_if_stopped();
+
+  ParcelQueue queue(kQueueBytes, group.token());
+  TransactionBuffer buffer(budget_, queue);
+  RunContext context{.settings = settings_,
+                     .once = once,
+                     .capture = *capture,
+                     .writer = *writer,
+                     .budget = budget_,
+                     .queue = queue,
+                     .monitor = monitor_,
+                     .stop = group.token()};
+  TableSet tables(context, std::move(state.tables), setbacks_);
+  Applier applier(context, tables, capture->start(), [&] { return inbox.take(); });
+  std::optional<Position> goal;
+  group.guard([&] {
+    if (state.checkpoint.resume.empty()) applier.commit(BatchEnd::caught_up);
+    if (once) goal = capture->head();
+  });
+  group.throw_if_stopped();
+  is_unborn_ = false;
+  has_run_ = true;
+  monitor_.update([&](Status& status) {
+    status.state = RunState::running;
+    status.position = capture->start().position;
+    status.error.reset();
+  });
+  log::info(std::format("The pipeline {} is running.", settings_.pipeline));
+
+  const GroupThread reader(group, [&] { capture->follow(buffer); });
+  const GroupThread keeper(group, [&] {
+    while (true) {
+      const LogGauges gauges = capture->tend();
+      monitor_.update([&](Status& status) {
+        status.log = gauges;
+        status.counters.spilled_bytes = budget_.spilled_bytes;
+      });
+      sleep_for(250ms, group.token());
+    }
+  });
+  group.guard([&] {
+    applier.run(goal);
+    capture->finish();
+  });
+  group.throw_if_stopped();
+  return tables.blocked();
+}
+
+std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, const std::stop_token& stop) {
+  const auto start = Clock::now();
+  bool is_standby = false;
+  for (int tries = 1;; ++tries) {
+    if (std::unique_ptr<Writer> writer = target_.acquire(stop)) return writer;
+    if (give_up && give_up()) return nullptr;
+    if (!is_standby && Clock::now() - start > kGraceForDeadOwner) {
+      is_standby = true;
+      log::info(give_up ? "Waiting for the instance that runs the pipeline."
+                        : "Another instance runs the pipeline. Standing by.");
+      monitor_.update([](Status& status) {
+        status = {.pipeline = status.pipeline, .state = RunState::standby, .counters = status.counters};
+      });
+    }
+    sleep_for(backoff(tries, 5ms, 250ms), stop);
+  }
+}
+
+void Pipeline::admit_new_pipeline(const std::stop_token& stop) {
+  const Preflight checked = preflight(source_, target_, settings_,
+                                      adopts_leftovers_ ? std::optional(Checkpoint()) : std::nullopt, stop);
+  for (const Findings* side : {&checked.source, &checked.target}) {
+    for (const Finding& finding : *side) {
+      (finding.is_warning ? log::warning : log::error)(finding.cause, {.fix = finding.full_fix()});
+    }
+  }
+  if (!checked.passed()) {
+    throw Error(ErrorKind::needs_operator, "The pipeline was not started, and nothing was created.",
+                "Mend the errors above. `twincommit check --fix` runs the statements that they give.");
+  }
+  if (adopts_leftovers_) source_.drop(/*evict=*/false);
+  is_unborn_ = true;
+}
+
+void Pipeline::undo_start() noexcept {
+  try {
+    // A standby may have taken over, and got further.
+    const std::optional<PipelineState> state = target_.load({});
+    if (state && state->checkpoint.resume.empty()) drop();
+  } catch (const std::exception& error) {
+    log::warning(std::format("What the failed start created could not be removed. {}", error.what()),
+                 {.fix = "Run again, or run `twincommit drop --yes`."});
+  }
+}
+
+std::vector<TableRecord> Pipeline::resync(std::span<const TableName> tables, const std::stop_token& stop) {
+  const auto named_records = [&] {
+    std::vector<TableRecord> records = target_.load(stop).value_or(PipelineState()).tables;
+    std::erase_if(records, [&](const auto& record) {
+      return !tables.empty() && !std::ranges::contains(tables, record.name);
+    });
+    return records;
+  };
+  const auto is_served = [](const TableRecord& record) {
+    return record.resyncs_served >= record.resyncs_requested;
+  };
+
+  adopts_leftovers_ = tables.empty();
+  const auto names =
+      named_records() | std::views::transform(&TableRecord::name) | std::ranges::to<std::vector>();
+  if (!names.empty()) target_.request_resync(names);
+  run_with_retries(/*once=*/true, [&] { return std::ranges::all_of(named_records(), is_served); }, stop);
+
+  std::vector<TableRecord> failed = named_records();
+  std::erase_if(failed, [&](const TableRecord& record) {
+    return record.state != TableState::blocked && (tables.empty() || record.state != TableState::dropped);
+  });
+  return failed;
+}
+
+void Pipeline::drop() {
+  Interval patience(kGraceForDeadOwner);
+  const std::unique_ptr<Writer> writer = wait_for_ownership([&] { return patience.due(); }, {});
+  if (!writer) {
+    throw Error(ErrorKind::needs_operator, std::format("The pipeline {} is running.", settings_.pipeline),
+                "Stop it and its standbys first.");
+  }
+  // The source first: with the state still there, a drop that was cut short can be run again.
+  source_.drop(/*evict=*/target_.load({}).has_value());
+  writer->drop();
+}
+
+}  // namespace tc

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "agent/monitor.h"
+#include "agent/settings.h"
+#include "agent/table_set.h"
+#include "connector/source.h"
+#include "connector/target.h"
+
+namespace tc {
+
+/// Runs one source into one target. Every failure ends the connected run, and the next one starts from what
+/// the target has stored: recovery has no other path than a start has.
+class Pipeline {
+ public:
+  /// All must outlive the pipeline.
+  Pipeline(Source& source, Target& target, const Settings& settings, Monitor& monitor);
+
+  /// Ends only by throwing: Stopped, or an error that trying again will not mend.
+  void run(const std::stop_token& stop);
+  /// Applies all that the source had committed. Returns the tables that are left behind.
+  [[nodiscard]] std::vector<TableRecord> run_once(const std::stop_token& stop);
+  /// Has the tables copied again, all of them if none is named, and waits for that. It does the work itself
+  /// while no other instance does. Returns the tables that could not be copied.
+  [[nodiscard]] std::vector<TableRecord> resync(std::span<const TableName> tables,
+                                                const std::stop_token& stop);
+  /// Removes what the pipeline has put in the source, and its state. Throws while an instance runs.
+  void drop();
+
+ private:
+  /// Says that a standby need wait no longer.
+  using GiveUp = std::function<bool()>;
+
+  std::vector<TableRecord> run_with_retries(bool once, const GiveUp& give_up, const std::stop_token& stop);
+  std::vector<TableRecord> run_connected(bool once, const GiveUp& give_up, const std::stop_token& stop);
+  [[nodiscard]] std::unique_ptr<Writer> wait_for_ownership(const GiveUp& give_up,
+                                                           const std::stop_token& stop);
+  void admit_new_pipeline(const std::stop_token& stop);
+  void undo_start() noexcept;
+
+  Source& source_;
+  Target& target_;
+  const Settings& settings_;
+  Monitor& monitor_;
+  SpoolBudget budget_;
+  Setbacks setbacks_;
+  /// `resync --all` takes over what an earlier pipeline of this name left in the source.
+  bool adopts_leftovers_ = false;
+  /// This process created the pipeline, which has yet to store its first checkpoint.
+  bool is_unborn_ = false;
+  bool has_run_ = false;
+};
+
+}  // namespace tc

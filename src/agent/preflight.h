@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "agent/settings.h"
+#include "connector/source.h"
+#include "connector/target.h"
+
+namespace tc {
+
+struct Preflight {
+  /// By the side on which their statements are to run.
+  Findings source;
+  Findings target;
+  std::size_t tables = 0;
+
+  [[nodiscard]] bool passed() const;
+};
+
+/// Checks both sides, and changes neither. `stored` is as for Source::check.
+[[nodiscard]] Preflight preflight(Source& source, Target& target, const Settings& settings,
+                                  const std::optional<Checkpoint>& stored, const std::stop_token& stop);
+
+}  // namespace tc

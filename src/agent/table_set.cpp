@@ -1,0 +1,185 @@
+#include "agent/table_set.h"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "io/log.h"
+
+namespace tc {
+
+int Setback::count() {
+  if (Clock::now() - std::exchange(last, Clock::now()) > 1h) failures = 0;
+  return ++failures;
+}
+
+TableSet::TableSet(RunContext& context, std::vector<TableRecord> stored, Setbacks& setbacks)
+    : context_(context), setbacks_(setbacks) {
+  for (TableRecord& record : stored) {
+    Table& table = tables_[record.name];
+    table.record = std::move(record);
+    show(table);
+    if (table.record.state != TableState::streaming) continue;
+    const std::string why = table.record.resyncs_requested > table.record.resyncs_served
+                                ? "a resync was requested"
+                                : context_.writer.lost_reason(table.record.name);
+    if (!why.empty()) transition(table, copy_again(table.record.name, why));
+  }
+}
+
+Table* TableSet::find(SchemaNumber schema) const {
+  const auto found = by_schema_.find(schema);
+  return found == by_schema_.end() ? nullptr : found->second;
+}
+
+void TableSet::adopt(std::vector<SourceTable> reading) {
+  by_schema_.clear();
+  for (SourceTable& entry : reading) {
+    Table& table = tables_[entry.schema->name];
+    table.record.name = entry.schema->name;
+    by_schema_[entry.schema->number] = &table;
+    adopt_one(table, entry);
+  }
+  for (Table& table : tables_ | std::views::values) {
+    if (table.schema && find(table.schema->number) != nullptr) continue;
+    table.is_capturable = false;
+    if (const auto next = on_reading(table.record, nullptr)) transition(table, *next);
+    if (table.record.resyncs_served < table.record.resyncs_requested) set_state(table, table.record.state);
+  }
+  has_reading_ = true;
+}
+
+void TableSet::adopt_one(Table& table, SourceTable& reading) {
+  table.estimated_bytes = reading.estimated_bytes;
+  if (table.schema != reading.schema) {
+    const std::optional<Transition> next = on_reading(table.record, &reading);
+    table.schema = reading.schema;
+    table.is_capturable = !reading.problem;
+    if (next) transition(table, *next);
+  }
+  if (table.record.lineage != reading.lineage) {
+    table.record.lineage = std::move(reading.lineage);
+    changed_.insert(&table);
+  }
+  const auto setback = setbacks_.find(table.record.name);
+  if (setback == setbacks_.end() || !table.is_capturable) return;
+  if (const std::optional<Error> error = std::exchange(setback->second.apply_error, std::nullopt)) {
+    transition(table, on_apply_failure(*error, setback->second.count(), context_.once));
+  }
+}
+
+void TableSet::take_requests(std::span<const TableRecord> requests) {
+  for (const TableRecord& request : requests) {
+    const auto found = tables_.find(request.name);
+    // A request comes again until it is served.
+    if (!has_reading_ || found == tables_.end()) continue;
+    Table& table = found->second;
+    if (request.resyncs_requested <= table.record.resyncs_requested) continue;
+    table.record.resyncs_requested = request.resyncs_requested;
+    if (table.is_capturable) {
+      transition(table, copy_again(request.name, "a resync was requested"));
+    } else {
+      set_state(table, table.record.state);
+    }
+  }
+}
+
+void TableSet::transition(Table& table, const Transition& transition) {
+  table.job.reset();
+  copying_.erase(&table);
+  waiting_.erase(&table);
+  if (transition.copy_after) {
+    table.copy_at = Clock::now() + *transition.copy_after;
+    waiting_.insert(&table);
+  }
+  if (!transition.reason.empty() && transition.reason != table.record.reason) {
+    const auto write = transition.state == TableState::blocked ? log::error : log::warning;
+    write(transition.reason, {.table = table.record.name.text(), .fix = transition.fix});
+  }
+  table.record.reason = transition.reason;
+  table.record.fix = transition.fix;
+  set_state(table, transition.state);
+}
+
+void TableSet::set_state(Table& table, TableState state) {
+  table.record.state = state;
+  // Whoever waits for a resync has the answer.
+  if (state == TableState::blocked || state == TableState::dropped) {
+    table.record.resyncs_served = table.record.resyncs_requested;
+  }
+  changed_.insert(&table);
+  show(table);
+}
+
+void TableSet::show(const Table& table) {
+  TableStatus shown = TableStatus::of(table.record);
+  if (table.job) shown.rows_copied = table.job->rows();
+  context_.monitor.update([&](Status& status) { status.tables[table.record.name] = std::move(shown); });
+}
+
+std::vector<TableRecord> TableSet::take_changed() {
+  return std::exchange(changed_, {}) | std::views::transform(&Table::record) | std::ranges::to<std::vector>();
+}
+
+bool TableSet::has_due_copy(Position position) const {
+  return std::ranges::any_of(copying_, [&](const Table* table) { return table->job->is_due(position); });
+}
+
+void TableSet::tend_copies(Position position) {
+  for (Table* table : std::vector(copying_.begin(), copying_.end())) {
+    if (table->job->is_due(position)) {
+      finish_copy(*table, position);
+    } else if (table->job->phase() != CopyJob::Phase::loading && table->record.state == TableState::copying) {
+      set_state(*table, TableState::catching_up);
+    }
+  }
+  start_copies();
+}
+
+void TableSet::finish_copy(Table& table, Position position) {
+  TableRecord record = table.record;
+  record.state = TableState::streaming;
+  record.reason.clear();
+  record.fix.clear();
+  ++record.copies;
+  record.rows_copied = table.job->rows();
+  record.copied_at = position;
+  record.definition = table.schema->definition();
+  record.resyncs_served = record.resyncs_requested;
+  try {
+    table.job->publish(record);
+  } catch (const Error& error) {
+    // If the commit went through unseen, the next one stores that the table is not streaming after all.
+    return transition(table, on_copy_failure(error, setbacks_[record.name].count(), context_.once));
+  }
+  table.job.reset();
+  copying_.erase(&table);
+  table.record = std::move(record);
+  show(table);
+  log::info(std::format("Copied {} rows of {}, which now streams.", table.record.rows_copied,
+                        table.record.name.text()),
+            {.table = table.record.name.text()});
+}
+
+void TableSet::start_copies() {
+  const std::size_t workers = context_.settings.snapshot_workers;
+  while (has_reading_ && !waiting_.empty() && copying_.size() < workers && context_.busy_workers < workers) {
+    auto due = waiting_ |
+               std::views::filter([now = Clock::now()](const Table* table) { return table->copy_at <= now; });
+    if (due.empty()) return;
+    // The largest first, so that the workers end together.
+    Table& table = **std::ranges::max_element(due, {}, &Table::estimated_bytes);
+    waiting_.erase(&table);
+    copying_.insert(&table);
+    table.job = std::make_unique<CopyJob>(context_, table.schema);
+    set_state(table, TableState::copying);
+  }
+}
+
+std::vector<TableRecord> TableSet::blocked() const {
+  return tables_ | std::views::values | std::views::transform(&Table::record) |
+         std::views::filter([](const TableRecord& record) { return record.state == TableState::blocked; }) |
+         std::ranges::to<std::vector>();
+}
+
+}  // namespace tc

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "agent/change_run.h"
+#include "agent/copy_job.h"
+#include "agent/lifecycle.h"
+
+namespace tc {
+
+/// A table's recent failures. They outlast a reconnection.
+struct Setback {
+  int failures = 0;
+  Clock::time_point last;
+  /// What ended the last connected run, until the next has acted on it.
+  std::optional<Error> apply_error;
+
+  /// Counts a failure, and returns how many there have been lately.
+  int count();
+};
+using Setbacks = std::map<TableName, Setback>;
+
+struct Table {
+  TableRecord record;
+  /// Null until the source shows the table.
+  SchemaPtr schema;
+  std::uint64_t estimated_bytes = 0;
+  /// It has a schema and no problem in the source.
+  bool is_capturable = false;
+  std::optional<Clock::time_point> copy_at;
+  std::unique_ptr<CopyJob> job;
+  /// Changes that are not yet written.
+  ChangeRun run;
+};
+
+/// The pipeline's tables, their states and their copies. Belongs to the thread that applies.
+class TableSet {
+ public:
+  /// `context` and `setbacks` must outlive the set.
+  TableSet(RunContext& context, std::vector<TableRecord> stored, Setbacks& setbacks);
+
+  /// Null for a schema that is no longer any table's.
+  [[nodiscard]] Table* find(SchemaNumber schema) const;
+
+  void adopt(std::vector<SourceTable> reading);
+  void take_requests(std::span<const TableRecord> requests);
+  void transition(Table& table, const Transition& transition);
+
+  /// The records that the next commit must store.
+  [[nodiscard]] bool has_changed() const { return !changed_.empty(); }
+  [[nodiscard]] std::vector<TableRecord> take_changed();
+
+  /// Whether `tend_copies` would publish a copy, or find that one has failed.
+  [[nodiscard]] bool has_due_copy(Position position) const;
+  /// Only between batches, when all up to `position` is committed along with every changed record.
+  void tend_copies(Position position);
+  /// No copy is under way or waiting.
+  [[nodiscard]] bool is_settled() const { return has_reading_ && copying_.empty() && waiting_.empty(); }
+  [[nodiscard]] std::vector<TableRecord> blocked() const;
+
+ private:
+  void adopt_one(Table& table, SourceTable& reading);
+  void finish_copy(Table& table, Position position);
+  void start_copies();
+  void set_state(Table& table, TableState state);
+  void show(const Table& table);
+
+  RunContext& context_;
+  Setbacks& setbacks_;
+  std::map<TableName, Table> tables_;
+  absl::flat_hash_map<SchemaNumber, Table*> by_schema_;
+  bool has_reading_ = false;
+  // So that a batch costs nothing for the tables that just stream.
+  std::set<Table*> changed_;
+  std::set<Table*> waiting_;
+  std::set<Table*> copying_;
+};
+
+}  // namespace tc

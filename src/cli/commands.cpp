@@ -1,0 +1,187 @@
+#include "cli/commands.h"
+
+#include <algorithm>
+#include <print>
+#include <set>
+
+#include "agent/pipeline.h"
+#include "agent/preflight.h"
+#include "cli/signals.h"
+#include "io/log.h"
+#include "observe/report.h"
+#include "sources/postgres/source.h"
+#include "targets/postgres/target.h"
+
+namespace tc {
+namespace {
+
+/// A pipeline with the source and target that the configuration names.
+struct Assembly {
+  explicit Assembly(const Config& config)
+      : source(pgsource::make_source(config.source)),
+        target(pgtarget::make_target(config.target)),
+        monitor(config.settings.pipeline),
+        pipeline(*source, *target, config.settings, monitor) {}
+
+  std::unique_ptr<Source> source;
+  std::unique_ptr<Target> target;
+  Monitor monitor;
+  Pipeline pipeline;
+};
+
+std::jthread show_progress(const Monitor& monitor, bool wanted) {
+  if (!wanted) return {};
+  return std::jthread([&monitor](const std::stop_token& stop) {
+    try {
+      while (true) {
+        log::show_progress(progress_line(monitor.status()));
+        sleep_for(250ms, stop);
+      }
+    } catch (const Stopped&) {
+      log::show_progress("");
+    }
+  });
+}
+
+int report_left_behind(const std::vector<TableRecord>& tables) {
+  for (const TableRecord& table : tables) {
+    log::error(std::format("{} is left behind. {}", table.name.text(), table.reason),
+               {.table = table.name.text(), .fix = table.fix});
+  }
+  return tables.empty() ? kDone : kFailed;
+}
+
+void print_findings(const Findings& findings, std::string_view side) {
+  for (const Finding& finding : findings) {
+    std::println("{}: {}\nfix: {}", finding.is_warning ? "warning" : "error", finding.cause, finding.fix);
+    for (const std::string& statement : finding.statements)
+      std::println("    {};  -- in the {}", statement, side);
+  }
+}
+
+/// Runs each statement that is not in `tried`. False if there was none.
+template <class Side>
+bool run_fixes(Side& side, std::string_view name, const Findings& findings, std::set<std::string>& tried) {
+  bool any = false;
+  for (const std::string& statement :
+       findings | std::views::transform(&Finding::statements) | std::views::join) {
+    if (!tried.insert(std::format("{} {}", name, statement)).second) continue;
+    any = true;
+    try {
+      side.execute(statement);
+      std::println("Ran in the {}: {};", name, statement);
+    } catch (const Error& error) {
+      std::println("Could not run in the {}: {};\n    {}", name, statement, error.what());
+    }
+  }
+  return any;
+}
+
+Status stored_status(const Config& config) {
+  const Assembly parts(config);
+  const PipelineState state = parts.target->load({}).value_or(PipelineState());
+  Status status{.pipeline = config.settings.pipeline,
+                .state = state.is_owned ? RunState::running : RunState::stopped,
+                .is_live = false};
+  for (const TableRecord& record : state.tables) {
+    TableStatus& table = status.tables[record.name] = TableStatus::of(record);
+    const bool was_interrupted = table.state == TableState::copying || table.state == TableState::catching_up;
+    if (was_interrupted && !state.is_owned) table.state = TableState::pending;
+  }
+  if (state.checkpoint.resume.empty()) return status;
+  status.position = state.checkpoint.position;
+  try {
+    status.log = parts.source->gauges(state.checkpoint);
+  } catch (const Error& error) {
+    status.error = Finding{.cause = error.what(), .fix = error.fix()};
+  }
+  return status;
+}
+
+std::vector<TableName> resolve(const std::vector<std::string>& patterns,
+                               const std::vector<TableRecord>& known) {
+  std::vector<TableName> names;
+  for (const std::string& pattern : patterns) {
+    const std::size_t before = names.size();
+    for (const TableRecord& record : known) {
+      if (matches(pattern, record.name)) names.push_back(record.name);
+    }
+    if (names.size() == before) {
+      throw Error(ErrorKind::usage, std::format("The pipeline has no table {}.", pattern),
+                  "Write it as schema.table, as `twincommit status` lists it.");
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+int check_command(const Config& config, bool fix) {
+  const Assembly parts(config);
+  const auto stored =
+      parts.target->load({}).transform([](const PipelineState& state) { return state.checkpoint; });
+  Preflight checked;
+  // Mending one problem of a table can bring its next to light.
+  std::set<std::string> tried;
+  for (bool again = true; again;) {
+    checked = preflight(*parts.source, *parts.target, config.settings, stored, {});
+    again = fix && run_fixes(*parts.source, "source", checked.source, tried);
+    again = (fix && run_fixes(*parts.target, "target", checked.target, tried)) || again;
+  }
+  print_findings(checked.source, "source");
+  print_findings(checked.target, "target");
+  if (!checked.passed()) {
+    std::println("The check failed.{}", fix ? "" : " `twincommit check --fix` runs any statements shown.");
+    return kFailed;
+  }
+  std::println("The check passed: {} table{} can be replicated.", checked.tables,
+               checked.tables == 1 ? "" : "s");
+  return kDone;
+}
+
+int run_command(const Config& config, bool once, bool shows_progress) {
+  const std::stop_token stop = stop_on_signal();
+  Assembly parts(config);
+  const StatusServer server(config.metrics, parts.monitor);
+  const std::jthread progress = show_progress(parts.monitor, shows_progress);
+  if (once) {
+    const int status = report_left_behind(parts.pipeline.run_once(stop));
+    log::info(std::format("Done: {} rows copied and {} changes applied.",
+                          parts.monitor.status().counters.copied_rows,
+                          parts.monitor.status().counters.changes));
+    return status;
+  }
+  try {
+    parts.pipeline.run(stop);
+  } catch (const Stopped&) {
+    log::info("Stopped.");
+  }
+  return kDone;
+}
+
+int status_command(const Config& config, bool json) {
+  std::optional<std::string> status = fetch_status(config.metrics);
+  if (!status || !speaks_for(*status, config.settings.pipeline)) status = status_json(stored_status(config));
+  std::print("{}", json ? *status : status_text(*status));
+  return kDone;
+}
+
+int resync_command(const Config& config, const std::vector<std::string>& tables, bool shows_progress) {
+  const std::stop_token stop = stop_on_signal();
+  Assembly parts(config);
+  const std::vector<TableName> names =
+      resolve(tables, parts.target->load(stop).value_or(PipelineState()).tables);
+  const std::jthread progress = show_progress(parts.monitor, shows_progress);
+  const int status = report_left_behind(parts.pipeline.resync(names, stop));
+  if (status == kDone) log::info("The resync is done.");
+  return status;
+}
+
+int drop_command(const Config& config) {
+  Assembly(config).pipeline.drop();
+  std::println("The pipeline {} is gone from the source and the target. Replicated tables stay.",
+               config.settings.pipeline);
+  return kDone;
+}
+
+}  // namespace tc

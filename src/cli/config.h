@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "agent/settings.h"
+#include "observe/http.h"
+#include "sources/postgres/options.h"
+#include "targets/postgres/options.h"
+
+namespace tc {
+
+struct Config {
+  Settings settings;
+  pgsource::Options source;
+  pgtarget::Options target;
+  Address metrics;
+};
+
+/// Both throw `usage`. `file` names the text in errors.
+[[nodiscard]] Config parse_config(const std::string& text, const std::string& file);
+[[nodiscard]] Config load_config(const std::filesystem::path& file);
+
+}  // namespace tc

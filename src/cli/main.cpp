@@ -1,0 +1,103 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <format>
+
+#include "cli/commands.h"
+#include "io/log.h"
+
+namespace {
+
+struct Arguments {
+  std::string config = "twincommit.yaml";
+  bool fix = false;
+  bool once = false;
+  bool json = false;
+  bool all = false;
+  bool yes = false;
+  std::vector<std::string> tables;
+};
+
+void declare(CLI::App& app, Arguments& arguments) {
+  app.set_version_flag("--version", "twincommit " TWINCOMMIT_VERSION);
+  app.require_subcommand(0, 1);
+  const auto takes_config = [&](CLI::App* command) {
+    command->add_option("-c,--config", arguments.config, "The configuration file")
+        ->type_name("FILE")
+        ->capture_default_str();
+    return command;
+  };
+  const auto command = [&](const char* name, const char* summary) {
+    return takes_config(app.add_subcommand(name, summary));
+  };
+  takes_config(&app);
+
+  command("check", "Test connections, settings, rights, keys and types, and change nothing")
+      ->add_flag("--fix", arguments.fix, "Run the statements that are needed");
+  CLI::App* run = command("run", "Copy what is not yet copied, then follow the log");
+  run->add_flag("--once", arguments.once, "Exit once all that is committed now has been applied");
+  run->add_flag("--json", arguments.json, "Write JSON lines also on a terminal");
+  command("status", "Show the position, the lag and each table's state")
+      ->add_flag("--json", arguments.json, "Print JSON");
+  CLI::App* resync = command("resync", "Copy tables again, and wait for that");
+  CLI::Option* tables = resync->add_option("tables", arguments.tables, "As schema.table")->type_name("TABLE");
+  resync->add_flag("--all", arguments.all, "Every table; this also mends a gap")->excludes(tables);
+  command("drop", "Remove the slot, our publication and the pipeline's state; replicated tables stay")
+      ->add_flag("--yes", arguments.yes, "Confirm it");
+}
+
+int dispatch(const CLI::App& app, const Arguments& arguments) {
+  using tc::Error;
+  using tc::ErrorKind;
+  if (app.get_subcommands().empty())
+    throw Error(ErrorKind::usage, "No command was given.", "See `twincommit --help`.");
+  const std::string command = app.get_subcommands().front()->get_name();
+  if (command == "resync" && arguments.tables.empty() && !arguments.all) {
+    throw Error(ErrorKind::usage, "No table was named.", "Name tables as schema.table, or give --all.");
+  }
+  if (command == "drop" && !arguments.yes) {
+    throw Error(ErrorKind::usage, "After `drop`, the pipeline can only start anew, into empty tables.",
+                "Confirm with --yes.");
+  }
+
+  const tc::Config config = tc::load_config(arguments.config);
+  const bool shows_progress = ::isatty(STDERR_FILENO) != 0 && !arguments.json;
+  if (command == "check") return tc::check_command(config, arguments.fix);
+  if (command == "status") return tc::status_command(config, arguments.json);
+  if (command == "resync") return tc::resync_command(config, arguments.tables, shows_progress);
+  if (command == "drop") return tc::drop_command(config);
+  if (!shows_progress) tc::log::set_format(tc::log::Format::json);
+  return tc::run_command(config, arguments.once, shows_progress);
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Keeps an exact copy of database tables by following the database's log.", "twincommit");
+  Arguments arguments;
+  declare(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw tc::Error(tc::ErrorKind::usage, error.what(), "See `twincommit --help`.");
+  }
+  return dispatch(app, arguments);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return run(argc, argv);
+  } catch (const tc::Error& error) {
+    tc::log::error(error.what(), {.fix = error.fix()});
+    return error.kind() == tc::ErrorKind::usage ? tc::kWrongUsage : tc::kFailed;
+  } catch (const tc::Stopped&) {
+    tc::log::error("Stopped before the work was done.", {.fix = "Run the command again. Nothing is lost."});
+  } catch (const std::exception& error) {
+    tc::log::error(std::format("An unexpected failure: {}", error.what()), {.fix = "Report this as a bug."});
+  }
+  return tc::kFailed;
+}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "io/clock.h"
+
+namespace tc {
+
+// Each takes a number, any spaces, and a unit in any case. Nothing is returned for anything else.
+
+/// "200ms", "1.5 s", "7 days". The unit is required.
+[[nodiscard]] std::optional<Duration> parse_duration(std::string_view text);
+/// "64MiB", "128 MB" (a million bytes each), or plain bytes.
+[[nodiscard]] std::optional<std::uint64_t> parse_size(std::string_view text);
+/// "50000" or "50_000".
+[[nodiscard]] std::optional<std::uint64_t> parse_count(std::string_view text);
+
+}  // namespace tc

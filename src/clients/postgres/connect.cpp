@@ -1,0 +1,122 @@
+#include "clients/postgres/connect.h"
+
+#include <absl/strings/numbers.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <format>
+#include <regex>
+#include <vector>
+
+#include "clients/postgres/result.h"
+
+namespace tc::pg {
+namespace {
+
+using Options = std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)>;
+
+std::string option(const Options& options, std::string_view keyword) {
+  for (const PQconninfoOption* at = options.get(); at != nullptr && at->keyword != nullptr; ++at) {
+    if (at->keyword == keyword && at->val != nullptr) return at->val;
+  }
+  return {};
+}
+
+Handle start(const Endpoint& endpoint, Protocol protocol) {
+  // What comes before the URL is a default, and what comes after it overrides.
+  const std::vector<std::pair<const char*, const char*>> settings{
+      {"fallback_application_name", "twincommit"},
+      {"keepalives_idle", "15"},
+      {"keepalives_interval", "5"},
+      {"keepalives_count", "3"},
+      {"dbname", endpoint.url.c_str()},
+      {"password", endpoint.password.c_str()},
+      {"client_encoding", "UTF8"},
+      {"replication", protocol == Protocol::replication ? "database" : "false"},
+      {nullptr, nullptr}};
+  const auto keys = settings | std::views::keys | std::ranges::to<std::vector>();
+  const auto values = settings | std::views::values | std::ranges::to<std::vector>();
+  Handle handle(PQconnectStartParams(keys.data(), values.data(), /*expand_dbname=*/1), PQfinish);
+  if (!handle) throw std::bad_alloc();
+  return handle;
+}
+
+Duration connect_timeout(PGconn* connection) {
+  int seconds = 0;
+  const bool given =
+      absl::SimpleAtoi(option({PQconninfo(connection), PQconninfoFree}, "connect_timeout"), &seconds);
+  return std::chrono::seconds(given && seconds > 0 ? seconds : 10);
+}
+
+Error refusal(const Endpoint& endpoint, PGconn* connection, bool timed_out) {
+  // A verbose message is the only place where libpq gives the SQLSTATE of a refused connection.
+  static const std::regex code_pattern(R"(:  ([0-9A-Z]{5}): )");
+  static const std::regex location_pattern(R"(LOCATION:  [^\n]*)");
+  static const std::regex setting_pattern("certificate|does not support SSL|invalid .*value|channel binding");
+  std::string message = std::regex_replace(PQerrorMessage(connection), location_pattern, "");
+  std::smatch match;
+  const std::string code = std::regex_search(message, match, code_pattern) ? match.str(1) : "";
+  message = timed_out ? "the server did not answer in time." : one_line(message);
+  const std::string cause = std::format("Cannot connect to the {}: {}", endpoint.side, message);
+
+  if (code == "28P01" || PQconnectionNeedsPassword(connection) != 0) {
+    return {ErrorKind::needs_operator, cause,
+            std::format("Give the role's password in {}.password, PGPASSWORD or ~/.pgpass.", endpoint.side)};
+  }
+  if (code.starts_with("28") || code == sqlstate::kInsufficientPrivilege) {
+    return {
+        ErrorKind::needs_operator, cause,
+        std::format("Check the role in {}.url, its rights, and the server's pg_hba.conf.", endpoint.side)};
+  }
+  if (code.empty() ? std::regex_search(message, setting_pattern) : !is_transient(code)) {
+    return {ErrorKind::needs_operator, cause, std::format("Correct {}.url.", endpoint.side)};
+  }
+  return {ErrorKind::transient, cause,
+          std::format("Check that the server is up, and the host and port in {}.url.", endpoint.side)};
+}
+
+}  // namespace
+
+std::string url_problem(const std::string& url) {
+  const Options options(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  if (!options) return "is not a PostgreSQL URL or connection string, or has an unknown parameter";
+  // An unescaped @ or / makes part of the password a host, port or database name, which errors would quote.
+  const bool spills = option(options, "host").find('@', 1) != std::string::npos ||
+                      option(options, "port").find_first_not_of("0123456789,") != std::string::npos ||
+                      (option(options, "dbname").contains('@') && option(options, "user").empty());
+  return spills ? "has a malformed host or port, or a password with an unescaped @ or /" : "";
+}
+
+Handle connect(const Endpoint& endpoint, Protocol protocol, const std::stop_token& stop) {
+  Handle handle = start(endpoint, protocol);
+  PGconn* connection = handle.get();
+  PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
+  PQsetNoticeProcessor(connection, [](void* /*argument*/, const char* /*message*/) {}, nullptr);
+
+  Interval patience(connect_timeout(connection));
+  bool timed_out = false;
+  auto state = PQstatus(connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+  while (state != PGRES_POLLING_OK) {
+    if (state == PGRES_POLLING_FAILED) throw refusal(endpoint, connection, timed_out);
+    if (stop.stop_requested()) throw Stopped();
+    if (wait_for_socket(PQsocket(connection), state == PGRES_POLLING_READING ? POLLIN : POLLOUT, 50ms)) {
+      state = PQconnectPoll(connection);
+      patience.restart();
+    } else if (patience.due()) {
+      // Failing the socket makes libpq go on to the URL's next host.
+      ::shutdown(PQsocket(connection), SHUT_RDWR);
+      timed_out = true;
+    }
+  }
+  PQsetErrorVerbosity(connection, PQERRORS_TERSE);
+  return handle;
+}
+
+bool wait_for_socket(int socket, short events, Duration timeout) {
+  pollfd request{.fd = socket, .events = events, .revents = 0};
+  return ::poll(&request, 1,
+                static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(timeout).count())) != 0;
+}
+
+}  // namespace tc::pg

@@ -1,0 +1,105 @@
+#include "clients/postgres/result.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <libpq-fe.h>
+
+#include <algorithm>
+#include <format>
+#include <stdexcept>
+
+namespace tc::pg {
+namespace {
+
+bool is_one_of(std::string_view sqlstate, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return sqlstate.starts_with(prefix); });
+}
+
+/// These messages name only objects and limits. Input functions and triggers use many other codes.
+bool never_quotes_values(std::string_view sqlstate) {
+  return is_one_of(sqlstate, {"08", "23", "25", "28", "2B", "40", "53", "55", "57", "58", "22001", "42501",
+                              "42703", "42883"});
+}
+
+std::int64_t to_number(std::string_view text) {
+  std::int64_t number = 0;
+  if (!text.empty() && !absl::SimpleAtoi(text, &number)) throw std::logic_error("a result is not a number");
+  return number;
+}
+
+std::string_view field(const PGresult* result, int code) {
+  const char* value = PQresultErrorField(result, code);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+int Tuple::index(const char* column) const {
+  const int found = PQfnumber(result_, column);
+  if (found < 0 || row_ >= PQntuples(result_))
+    throw std::logic_error(std::format("a result lacks {}", column));
+  return found;
+}
+
+bool Tuple::is_null(const char* column) const { return PQgetisnull(result_, row_, index(column)) != 0; }
+
+std::string Tuple::text(const char* column) const { return PQgetvalue(result_, row_, index(column)); }
+
+std::int64_t Tuple::number(const char* column) const { return to_number(text(column)); }
+
+std::vector<Oid> Tuple::numbers(const char* column) const {
+  std::vector<Oid> values;
+  for (const std::string_view part :
+       absl::StrSplit(text(column), absl::ByAnyChar("{}, "), absl::SkipEmpty())) {
+    values.push_back(static_cast<Oid>(to_number(part)));
+  }
+  return values;
+}
+
+Result::Result(pg_result* result) : result_(result, PQclear) {}
+
+bool Result::failed() const { return PQresultStatus(result_.get()) == PGRES_FATAL_ERROR; }
+
+void Result::check(std::string_view side, Rows rows) const {
+  if (!failed()) return;
+  const std::string code(field(result_.get(), PG_DIAG_SQLSTATE));
+  if (code.empty()) throw connection_lost(side, PQresultErrorMessage(result_.get()));
+
+  const bool transient = is_transient(code) || field(result_.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR";
+  const ErrorKind kind = transient ? ErrorKind::transient : ErrorKind::needs_operator;
+  if (rows == Rows::users && !never_quotes_values(code)) {
+    throw ServerError(
+        kind, std::format("The {} reported SQLSTATE {}, in words that may quote a row.", side, code),
+        std::format("Read the message in the {} server's log, and mend what it names.", side), code);
+  }
+  std::string fix = std::format("Mend this in the {} database.", side);
+  if (transient) fix = std::format("If this goes on, look at the {} server's log.", side);
+  if (code == sqlstate::kInsufficientPrivilege)
+    fix = "Grant that right. `twincommit check` lists what is missing.";
+  throw ServerError(kind,
+                    std::format("The {} reported: {} (SQLSTATE {}).", side,
+                                one_line(field(result_.get(), PG_DIAG_MESSAGE_PRIMARY)), code),
+                    fix, code);
+}
+
+int Result::size() const { return PQntuples(result_.get()); }
+
+std::int64_t Result::affected() const { return to_number(PQcmdTuples(result_.get())); }
+
+bool is_transient(std::string_view sqlstate) {
+  // 25006 is a write to a standby, as happens for a moment in a failover.
+  return is_one_of(sqlstate,
+                   {"08", "40", "53", "57", "25006", sqlstate::kObjectInUse, sqlstate::kLockNotAvailable});
+}
+
+std::string one_line(std::string_view message) {
+  return absl::StrJoin(absl::StrSplit(message, absl::ByAnyChar("\n\t "), absl::SkipEmpty()), " ");
+}
+
+Error connection_lost(std::string_view side, std::string_view message) {
+  return {ErrorKind::transient, std::format("The connection to the {} was lost: {}", side, one_line(message)),
+          std::format("If this goes on, check the {} server and the network.", side)};
+}
+
+}  // namespace tc::pg

@@ -1,0 +1,30 @@
+#include "clients/postgres/sql.h"
+
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <xxhash.h>
+
+namespace tc::pg {
+
+std::string identifier(std::string_view name) {
+  return '"' + absl::StrReplaceAll(name, {{"\"", "\"\""}}) + '"';
+}
+
+std::string identifier(const TableName& name) {
+  return identifier(name.schema) + '.' + identifier(name.table);
+}
+
+std::string literal(std::string_view text) { return '\'' + absl::StrReplaceAll(text, {{"'", "''"}}) + '\''; }
+
+std::string array_text(const std::vector<std::string>& elements) {
+  const auto quoted = [](std::string* to, const std::string& element) {
+    *to += '"' + absl::StrReplaceAll(element, {{"\\", "\\\\"}, {"\"", "\\\""}}) + '"';
+  };
+  return '{' + absl::StrJoin(elements, ",", quoted) + '}';
+}
+
+std::string array_text(const std::vector<Oid>& elements) { return '{' + absl::StrJoin(elements, ",") + '}'; }
+
+std::uint32_t stable_hash(std::string_view text) { return XXH32(text.data(), text.size(), 0); }
+
+}  // namespace tc::pg

@@ -1,0 +1,152 @@
+#include "clients/postgres/types.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <nlohmann/json.hpp>
+
+namespace tc::pg {
+namespace {
+
+/// In the order of Kind.
+constexpr auto kKindTypes = std::to_array<KindType>({{.oid = 16, .name = "boolean"},
+                                                     {.oid = 21, .name = "smallint"},
+                                                     {.oid = 23, .name = "integer"},
+                                                     {.oid = 20, .name = "bigint"},
+                                                     {.oid = 700, .name = "real"},
+                                                     {.oid = 701, .name = "double precision"},
+                                                     {.oid = 1700, .name = "numeric"},
+                                                     {.oid = 1082, .name = "date"},
+                                                     {.oid = 1114, .name = "timestamp without time zone"},
+                                                     {.oid = 1184, .name = "timestamp with time zone"},
+                                                     {.oid = 2950, .name = "uuid"},
+                                                     {.oid = 17, .name = "bytea"},
+                                                     {.oid = 25, .name = "text"}});
+
+constexpr auto kSendsText = std::to_array<std::string_view>(
+    {"textsend", "varcharsend", "bpcharsend", "namesend", "enum_send", "json_send"});
+
+// Left out are those that name OIDs, such as regclass, and those that cannot read back all that they send.
+constexpr auto kPortableSends = std::to_array<std::string_view>(
+    {"array_send",   "record_send",   "range_send",  "multirange_send", "jsonb_send",    "time_send",
+     "timetz_send",  "interval_send", "inet_send",   "cidr_send",       "macaddr_send",  "macaddr8_send",
+     "bit_send",     "varbit_send",   "cash_send",   "oidsend",         "pg_lsn_send",   "point_send",
+     "tsvectorsend", "hstore_send",   "vector_send", "halfvec_send",    "sparsevec_send"});
+
+// Access method 403 is btree.
+// A domain keeps the checks that all its values have passed and that need nothing else to be installed.
+constexpr const char* kTypesQuery = R"sql(
+SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetype, p.prosrc AS send,
+  (SELECT e.extname FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+   WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e') AS extension,
+  CASE WHEN t.typtype = 'd' THEN ARRAY[t.typbasetype]
+       WHEN t.typtype = 'r' THEN ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)
+       WHEN t.typtype = 'm' THEN ARRAY(SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid)
+       WHEN t.typtype = 'c' THEN ARRAY(SELECT atttypid FROM pg_attribute
+                                       WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
+       WHEN t.typinput = 'array_in'::regproc THEN ARRAY[t.typelem] END AS parts,
+  CASE t.typtype
+    WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod)
+    WHEN 'e' THEN 'ENUM'
+    WHEN 'r' THEN (SELECT format('RANGE (subtype = %s%s, multirange_type_name = %s)', rngsubtype::regtype,
+                     ', collation = ' || nullif(nullif(rngcollation, 0), 100)::regcollation, rngmultitypid::regtype)
+                   FROM pg_range WHERE rngtypid = t.oid)
+    WHEN 'c' THEN (SELECT format('(%s)', string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)),
+                                                    ', ' ORDER BY attnum))
+                   FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
+  END AS structure,
+  CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END || coalesce(
+    (SELECT string_agg(format(' CONSTRAINT %I %s', c.conname, pg_get_constraintdef(c.oid)), '' ORDER BY c.conname)
+     FROM pg_constraint c WHERE c.contypid = t.oid AND c.contype = 'c' AND c.convalidated AND NOT EXISTS
+       (SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = c.oid AND deptype = 'n')),
+    '') AS checks,
+  coalesce((SELECT format('OPERATOR(%s.=)', opcnamespace::regnamespace) FROM pg_opclass
+            WHERE opcmethod = 403 AND opcintype = t.oid AND opcdefault), '=') AS equality,
+  (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS labels
+FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_proc p ON p.oid = t.typsend
+WHERE t.oid = ANY ($1::oid[]))sql";
+
+UserType describe(const Tuple& row) {
+  UserType type{.schema = row.text("nspname"),
+                .name = row.text("name"),
+                .structure = row.text("structure"),
+                .extension = row.text("extension")};
+  const std::string form = row.text("typtype");
+  if (!row.is_null("labels")) type.labels = nlohmann::json::parse(row.text("labels"));
+  if (form == "d") {
+    type.create_statement =
+        std::format("CREATE DOMAIN {} AS {}{}", type.name, type.structure, row.text("checks"));
+  } else if (form == "e") {
+    type.create_statement = std::format(
+        "CREATE TYPE {} AS ENUM ({})", type.name,
+        absl::StrJoin(type.labels, ", ", [](std::string* to, const auto& label) { *to += literal(label); }));
+  } else if (!type.structure.empty()) {
+    type.create_statement = std::format("CREATE TYPE {} AS {}", type.name, type.structure);
+  }
+  return type;
+}
+
+}  // namespace
+
+void TypeCatalog::load(Connection& connection, std::vector<Oid> types) {
+  while (true) {
+    std::erase_if(types, [&](Oid type) { return types_.contains(type); });
+    if (types.empty()) return;
+    std::ranges::sort(types);
+    types.erase(std::ranges::unique(types).begin(), types.end());
+    const Result result = connection.query(kTypesQuery, {array_text(types)});
+    if (std::cmp_not_equal(result.size(), types.size())) {
+      throw Error(ErrorKind::transient, "A type was dropped while it was being read.", "Try again.");
+    }
+    types.clear();
+    for (const Tuple row : result.tuples()) {
+      const Type& type = types_[row.oid("oid")] = {.description = describe(row),
+                                                   .domain_base = row.oid("typbasetype"),
+                                                   .send = row.text("send"),
+                                                   .equality = row.text("equality"),
+                                                   .parts = row.numbers("parts")};
+      types.append_range(type.parts);
+    }
+  }
+}
+
+Oid TypeCatalog::base(Oid type) const {
+  while (types_.at(type).domain_base != 0) type = types_.at(type).domain_base;
+  return type;
+}
+
+Kind TypeCatalog::kind(Oid type) const {
+  const auto* found = std::ranges::find(kKindTypes, base(type), &KindType::oid);
+  return found == kKindTypes.end() ? Kind::text : static_cast<Kind>(found - kKindTypes.begin());
+}
+
+BinaryForm TypeCatalog::binary_form(Oid type) const {
+  const std::string& send = types_.at(base(type)).send;
+  if (kind(type) != Kind::text || std::ranges::contains(kSendsText, send)) return BinaryForm::same;
+  return send == "jsonb_send" ? BinaryForm::versioned_text : BinaryForm::other;
+}
+
+bool TypeCatalog::is_portable(Oid type) const {
+  const Type& found = types_.at(base(type));
+  return binary_form(type) == BinaryForm::same ||
+         (std::ranges::contains(kPortableSends, found.send) &&
+          std::ranges::all_of(found.parts, [&](Oid part) { return is_portable(part); }));
+}
+
+void TypeCatalog::collect_user_types(Oid type, std::vector<UserType>& into) const {
+  const Type& found = types_.at(type);
+  const UserType& description = found.description;
+  if (description.schema == "pg_catalog" || description.schema == "information_schema") {
+    if (description.extension.empty()) return;
+  }
+  if (std::ranges::contains(into, description.name, &UserType::name)) return;
+  for (const Oid part : found.parts) collect_user_types(part, into);
+  // An array or a multirange comes into being with the type that it is made of.
+  if (found.parts.empty() || !description.structure.empty()) into.push_back(description);
+}
+
+KindType type_of(Kind kind) { return kKindTypes.at(static_cast<std::size_t>(kind)); }
+
+}  // namespace tc::pg

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "clients/postgres/connection.h"
+#include "model/schema.h"
+
+namespace tc::pg {
+
+/// How a type's binary form relates to the encoding of its Kind.
+enum class BinaryForm : std::uint8_t {
+  same,
+  /// A version byte, then the text: jsonb.
+  versioned_text,
+  other,
+};
+
+/// Some types of one database, with all that they are made of.
+class TypeCatalog {
+ public:
+  /// Reads those that are not yet known. The other calls take only types that are.
+  void load(Connection& connection, std::vector<Oid> types);
+
+  /// Without a length or precision.
+  [[nodiscard]] const std::string& name(Oid type) const { return types_.at(type).description.name; }
+  [[nodiscard]] const UserType& description(Oid type) const { return types_.at(type).description; }
+  /// The operator that an index on the type compares with.
+  [[nodiscard]] const std::string& equality(Oid type) const { return types_.at(base(type)).equality; }
+  /// The type under any domains.
+  [[nodiscard]] Oid base(Oid type) const;
+  [[nodiscard]] Kind kind(Oid type) const;
+  [[nodiscard]] BinaryForm binary_form(Oid type) const;
+  /// Whether the binary form is known to mean the same on another server.
+  [[nodiscard]] bool is_portable(Oid type) const;
+  /// Adds the types that a server must be given for `type`, each after those that it depends on.
+  void collect_user_types(Oid type, std::vector<UserType>& into) const;
+
+ private:
+  struct Type {
+    UserType description;
+    Oid domain_base = 0;
+    /// The C name of the function that gives the binary form.
+    std::string send;
+    std::string equality;
+    std::vector<Oid> parts;
+  };
+
+  std::map<Oid, Type> types_;
+};
+
+/// The built-in type whose binary form is a Kind's encoding.
+struct KindType {
+  Oid oid;
+  std::string_view name;
+};
+[[nodiscard]] KindType type_of(Kind kind);
+
+}  // namespace tc::pg

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/change.h"
+
+namespace tc {
+
+/// The net effect of a run of changes on one table: at most one change a key. It is to be applied in the
+/// order of the members. Keys are compared as exact bytes. Rows point into the records or `storage`.
+struct NetChanges {
+  bool truncated = false;
+
+  /// Rows that hold the keys to remove. Without a key: whole rows, each with how many equal ones go.
+  std::vector<Row> deletes;
+  std::vector<std::int64_t> delete_counts;
+
+  /// New rows whose unchanged cells lie under another key: that of the same entry of `origins`, as the table
+  /// was before any of these changes.
+  std::vector<Row> moves;
+  std::vector<Row> origins;
+
+  /// Rows that replace the one with the same key, and take their unchanged cells from it.
+  std::vector<Row> updates;
+
+  /// New rows, with no unchanged cell.
+  std::vector<Row> inserts;
+
+  std::deque<std::string> storage;
+};
+
+[[nodiscard]] NetChanges reduce(const Schema& schema, std::string_view records);
+
+}  // namespace tc

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "connector/finding.h"
+#include "model/change.h"
+#include "model/state.h"
+
+namespace tc {
+
+/// A chosen table, as one reading of the source's catalog shows it.
+struct SourceTable {
+  /// Gets a new number whenever the definition changes, or `discontinuity` is set.
+  SchemaPtr schema;
+  /// Why the table cannot be captured.
+  std::optional<Finding> problem;
+  /// To be stored, and given back at the next start.
+  std::string lineage;
+  /// Why the log alone does not tell what became of the rows since the reading before. Empty if it does.
+  std::string discontinuity;
+  std::uint64_t estimated_bytes = 0;
+};
+
+/// Takes what a source reads from its log, on the thread that reads. Transactions may interleave.
+/// Any call may block for back-pressure, and throw Stopped.
+class LogSink {
+ public:
+  using Mark = std::uint64_t;
+  virtual ~LogSink() = default;
+
+  virtual void change(TxnId txn, const Change& change) = 0;
+  /// The transaction's present extent, to roll back to. Zero when it holds no change.
+  [[nodiscard]] virtual Mark mark(TxnId txn) = 0;
+  virtual void rollback_to(TxnId txn, Mark mark) = 0;
+  virtual void abort(TxnId txn) = 0;
+  /// Commits come in order of position. One without changes reports progress. `cursor` is a few bytes for
+  /// Capture::resume_state. The tables in `unreadable` need a new copy unless theirs holds this commit.
+  virtual void commit(const Commit& commit, std::string_view cursor,
+                      std::span<const SchemaNumber> unreadable) = 0;
+  /// All chosen tables. Comes before anything else, and again when they change.
+  virtual void tables(std::vector<SourceTable> tables) = 0;
+  /// The source is about to wait: for new commits if it has `caught_up`, else for more of a backlog.
+  virtual void pause(bool caught_up) = 0;
+};
+
+/// Takes a run of whole packed rows.
+using RowSink = std::function<void(std::string_view rows, std::size_t count)>;
+
+/// One table's rows at one moment. All calls are safe on any thread.
+class Snapshot {
+ public:
+  virtual ~Snapshot() = default;
+
+  /// Parts can be read side by side.
+  [[nodiscard]] virtual std::size_t parts() const = 0;
+  /// With `native`, columns that have a native form come in it.
+  virtual void read(std::size_t part, bool native, const RowSink& sink) = 0;
+  /// Lets go of the table once every part is read.
+  virtual void release() = 0;
+  /// Whether the rows show this commit's changes.
+  [[nodiscard]] virtual bool holds(const Commit& commit) const = 0;
+  /// No commit from here on is held. The log is sure to deliver one.
+  [[nodiscard]] virtual Position whole_from() const = 0;
+};
+
+struct LogGauges {
+  /// From the checkpoint to the end of the log.
+  std::optional<std::int64_t> lag_bytes;
+  /// What the source keeps for this pipeline.
+  std::optional<std::int64_t> retained_bytes;
+};
+
+/// One connected run of a source. Calls are safe on any thread, and throw Stopped once the token that it
+/// was opened with is triggered. After any other error it must be opened anew.
+class Capture {
+ public:
+  virtual ~Capture() = default;
+
+  /// The checkpoint that it was opened with, or a first one, which must be stored before all else.
+  [[nodiscard]] virtual Checkpoint start() const = 0;
+  /// Feeds `sink` with every commit after start(). Ends only by throwing.
+  virtual void follow(LogSink& sink) = 0;
+  /// Does the source's upkeep. To be called a few times a second, also while `follow` is held up.
+  virtual LogGauges tend() = 0;
+  /// A position past all that is committed now. The log is sure to deliver a commit at or after it.
+  [[nodiscard]] virtual Position head() = 0;
+  /// The Checkpoint::resume for a commit that `follow` gave.
+  [[nodiscard]] virtual std::string resume_state(const Commit& commit, std::string_view cursor) const = 0;
+  /// The target will never again need the log up to here.
+  virtual void acknowledge(Position durable) = 0;
+  /// Makes sure that the source has taken the last acknowledgement.
+  virtual void finish() = 0;
+  /// Every commit that `follow` gave before this call is held by the snapshot.
+  [[nodiscard]] virtual std::unique_ptr<Snapshot> snapshot(const SchemaPtr& schema, std::stop_token stop) = 0;
+};
+
+struct SourceReport {
+  /// About the source as a whole. Those about one table are with the table.
+  Findings findings;
+  std::vector<SourceTable> tables;
+  /// Equal for a source and a target only if they are the same database.
+  std::string database_identity;
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// Changes nothing. `stored` is the pipeline's checkpoint; without one, what an earlier pipeline of the
+  /// same name left behind is a finding.
+  [[nodiscard]] virtual SourceReport check(const std::optional<Checkpoint>& stored, std::stop_token stop) = 0;
+  /// Runs a statement of a Finding.
+  virtual void execute(const std::string& statement) = 0;
+  /// Only for the pipeline's owner. With no resume state it starts anew, at the end of the log.
+  [[nodiscard]] virtual std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) = 0;
+  [[nodiscard]] virtual LogGauges gauges(const Checkpoint& checkpoint) = 0;
+  /// Removes what `open` created. Unless `evict` is set, it refuses while another process reads the log.
+  virtual void drop(bool evict) = 0;
+};
+
+}  // namespace tc

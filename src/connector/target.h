@@ -1,0 +1,91 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "connector/finding.h"
+#include "connector/table_filter.h"
+#include "model/state.h"
+
+namespace tc {
+
+/// Takes the rows of one part of a snapshot, on one thread.
+class Loader {
+ public:
+  virtual ~Loader() = default;
+  /// A run of whole packed rows.
+  virtual void write(std::string_view rows) = 0;
+  virtual void finish() = 0;
+};
+
+/// A new copy of one table. Readers see none of it until `publish`; destroying it before that discards it.
+/// Loaders work side by side. The other calls follow them, on one thread at a time.
+class Copy {
+ public:
+  virtual ~Copy() = default;
+
+  /// Whether rows are to come with columns in their native form.
+  [[nodiscard]] virtual bool wants_native() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Loader> loader() = 0;
+  virtual void finish_load() = 0;
+  /// Applies records of transactions that the loaded rows lack.
+  virtual void write(std::string_view records) = 0;
+  /// Replaces the table's rows and stores `record`, in one durable commit.
+  virtual void publish(const TableRecord& record) = 0;
+};
+
+/// The right to write a pipeline's tables. Use it from one thread, except where stated. A TableError
+/// blames one table; after that or any other error nothing since the last commit is kept, and the writer
+/// must be acquired anew.
+class Writer {
+ public:
+  virtual ~Writer() = default;
+
+  /// Keeps the right, and throws if it is lost. To be called each second, on a thread of its own.
+  /// Returns the records of the tables for which a resync is waiting.
+  virtual std::vector<TableRecord> renew() = 0;
+  /// Makes sure that earlier owners can commit nothing more, then reads the state, creating it if need be.
+  [[nodiscard]] virtual PipelineState open() = 0;
+  /// Why a table that was streaming needs a new copy, such as that it is gone. Empty if it does not.
+  [[nodiscard]] virtual std::string lost_reason(const TableName& table) = 0;
+  /// Takes a table's next records. Readers see none of them before `commit`.
+  virtual void write(const SchemaPtr& schema, std::string_view records) = 0;
+  /// Makes all that was written durable, along with the checkpoint and the changed table records.
+  virtual void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) = 0;
+  /// Safe on any thread. The table gets no `write` until the copy is published or gone.
+  [[nodiscard]] virtual std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts,
+                                                         std::stop_token stop) = 0;
+  /// Removes the pipeline's state. The tables stay.
+  virtual void drop() = 0;
+};
+
+struct TargetCheck {
+  /// The tables that are to be written.
+  std::vector<SchemaPtr> tables;
+  /// Tell whether the source would read back what the target writes.
+  std::string source_database_identity;
+  TableFilter source_filter;
+};
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Changes nothing.
+  [[nodiscard]] virtual Findings check(const TargetCheck& request, std::stop_token stop) = 0;
+  /// Runs a statement of a Finding.
+  virtual void execute(const std::string& statement) = 0;
+  /// The stored state, or nothing for a new pipeline.
+  [[nodiscard]] virtual std::optional<PipelineState> load(std::stop_token stop) = 0;
+  /// Raises the tables' `resyncs_requested`.
+  virtual void request_resync(std::span<const TableName> tables) = 0;
+  /// Null while another live instance owns the pipeline. Creates nothing.
+  [[nodiscard]] virtual std::unique_ptr<Writer> acquire(std::stop_token stop) = 0;
+};
+
+}  // namespace tc

@@ -1,0 +1,130 @@
+#include "io/spool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/bytes.h"
+
+namespace tc {
+namespace {
+
+constexpr std::size_t kBlockBytes = kMiB;
+constexpr std::size_t kWriteBufferBytes = 64 * kKiB;
+
+std::string_view view(const std::vector<char>& bytes) { return {bytes.data(), bytes.size()}; }
+
+/// The length of the whole records at the start of `bytes`.
+std::size_t whole_records(std::string_view bytes) {
+  std::size_t end = 0;
+  while (bytes.size() - end >= sizeof(std::uint32_t)) {
+    const auto size = from_bytes<std::uint32_t>(bytes.substr(end));
+    if (size > bytes.size() - end) break;
+    end += size;
+  }
+  return end;
+}
+
+}  // namespace
+
+Spool::~Spool() {
+  for (auto& block : blocks_) release(block);
+  release(tail_);
+}
+
+void Spool::append(std::initializer_list<std::string_view> parts) {
+  std::size_t bytes = 0;
+  for (const std::string_view part : parts) bytes += part.size();
+  if (tail_.size() + bytes > tail_.capacity()) make_room(bytes);
+  for (const std::string_view part : parts) tail_.insert(tail_.end(), part.begin(), part.end());
+  if (bytes > kBlockBytes) seal_tail();
+}
+
+void Spool::make_room(std::size_t bytes) {
+  const std::size_t most = must_spill() ? kWriteBufferBytes : kBlockBytes;
+  if (!tail_.empty() && tail_.size() + bytes > most) seal_tail();
+  const std::size_t needed = tail_.size() + bytes;
+  if (needed > tail_.capacity()) resize_tail_buffer(std::max(needed, std::min(2 * (size() + bytes), most)));
+}
+
+void Spool::seal_tail() {
+  if (!must_spill()) {
+    block_bytes_ += tail_.size();
+    blocks_.push_back(std::exchange(tail_, {}));
+    return;
+  }
+  if (!file_) file_ = std::make_unique<SpillFile>(budget_.directory);
+  file_->append(view(tail_));
+  budget_.spilled_bytes += tail_.size();
+  tail_.clear();
+  if (tail_.capacity() > kWriteBufferBytes) release(tail_);
+}
+
+void Spool::resize_tail_buffer(std::size_t capacity) {
+  const std::size_t before = tail_.capacity();
+  tail_.reserve(capacity);
+  budget_.used_bytes += tail_.capacity() - before;
+}
+
+void Spool::release(std::vector<char>& buffer) {
+  budget_.used_bytes -= buffer.capacity();
+  buffer = std::vector<char>();
+}
+
+void Spool::truncate(std::uint64_t size) {
+  if (size >= block_bytes_ + file_bytes()) {
+    tail_.resize(size - block_bytes_ - file_bytes());
+    return;
+  }
+  tail_.clear();
+  if (size > block_bytes_) {
+    file_->truncate(size - block_bytes_);
+    return;
+  }
+  file_.reset();
+  while (block_bytes_ > size) {
+    auto& last = blocks_.back();
+    const std::size_t cut = std::min(last.size(), block_bytes_ - size);
+    block_bytes_ -= cut;
+    last.resize(last.size() - cut);
+    if (last.empty()) {
+      release(last);
+      blocks_.pop_back();
+    }
+  }
+}
+
+std::optional<std::string_view> Spool::contiguous() const {
+  if (size() != tail_.size()) return std::nullopt;
+  return view(tail_);
+}
+
+void Spool::drain(const std::function<void(std::string_view)>& visit) {
+  for (auto& block : blocks_) {
+    visit(view(block));
+    release(block);
+  }
+  blocks_.clear();
+  block_bytes_ = 0;
+  if (file_) drain_file(visit);
+  if (!tail_.empty()) visit(view(tail_));
+  release(tail_);
+}
+
+void Spool::drain_file(const std::function<void(std::string_view)>& visit) {
+  std::vector<char> buffer;
+  for (std::uint64_t offset = 0; offset < file_->size();) {
+    buffer.resize(std::min(kBlockBytes, file_->size() - offset));
+    file_->read(offset, buffer);
+    std::size_t whole = whole_records(view(buffer));
+    if (whole == 0) {
+      whole = from_bytes<std::uint32_t>(view(buffer));
+      buffer.resize(whole);
+      file_->read(offset, buffer);
+    }
+    visit({buffer.data(), whole});
+    offset += whole;
+  }
+  file_.reset();
+}
+
+}  // namespace tc

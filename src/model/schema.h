@@ -1,0 +1,107 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/error.h"
+
+namespace tc {
+
+struct TableName {
+  std::string schema;
+  std::string table;
+
+  auto operator<=>(const TableName&) const = default;
+  [[nodiscard]] std::string text() const { return schema + '.' + table; }
+};
+
+/// A failure that concerns one table. The others can go on.
+class TableError : public Error {
+ public:
+  TableError(TableName table, const std::string& cause, std::string fix)
+      : Error(ErrorKind::needs_operator, cause, std::move(fix)), table_(std::move(table)) {}
+
+  [[nodiscard]] const TableName& table() const { return table_; }
+
+ private:
+  TableName table_;
+};
+
+/// What a value is, whatever the source. `text` is UTF-8 in the source's canonical form, and covers every
+/// type that is not listed. The others have PostgreSQL's binary encodings, which hold infinity and NaN.
+enum class Kind : std::uint8_t {
+  boolean,
+  int16,
+  int32,
+  int64,
+  float32,
+  float64,
+  decimal,
+  date,
+  timestamp,
+  timestamptz,
+  uuid,
+  binary,
+  text,
+};
+
+struct Column {
+  /// Stays the same when the column is renamed.
+  std::uint32_t id = 0;
+  std::string name;
+  Kind kind = Kind::text;
+  /// The type as the source declares it, in the schema's dialect.
+  std::string declared_type;
+  std::string collation;
+  /// The expression of a generated column, in the schema's dialect.
+  std::string expression;
+  bool is_virtual = false;
+  /// A snapshot can give this column in the source's own binary form, to a target of the same dialect.
+  bool has_native_form = false;
+};
+
+/// A type that users or an extension defined, which a target of the same dialect needs before the table.
+struct UserType {
+  std::string schema;
+  /// Qualified and quoted.
+  std::string name;
+  /// What values depend on. Two types with the same structure hold the same values.
+  std::string structure;
+  std::string create_statement;
+  /// The labels of an enum, in order.
+  std::vector<std::string> labels;
+  /// The extension that provides the type, if one does.
+  std::string extension;
+};
+
+/// Names one Schema among those that a process has seen.
+using SchemaNumber = std::uint32_t;
+
+/// One shape of one table. Immutable once shared.
+struct Schema {
+  SchemaNumber number = 0;
+  TableName name;
+  /// The product whose SQL the declared types and expressions are written in.
+  std::string dialect;
+  /// The columns that rows carry, in order.
+  std::vector<Column> columns;
+  /// Generated columns that the log does not carry.
+  std::vector<Column> computed;
+  /// Indexes into `columns`. Without a key the table is a multiset of rows.
+  std::vector<std::size_t> key;
+  /// Each after those that it depends on.
+  std::vector<UserType> user_types;
+  /// Text cells can be undecodable (see Cell).
+  bool may_be_undecodable = false;
+
+  [[nodiscard]] bool is_key(std::size_t column) const;
+  /// Text that differs whenever the columns or the key do.
+  [[nodiscard]] std::string definition() const;
+};
+
+using SchemaPtr = std::shared_ptr<const Schema>;
+
+}  // namespace tc

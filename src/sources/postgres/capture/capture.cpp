@@ -1,0 +1,153 @@
+#include "sources/postgres/capture/capture.h"
+
+#include "sources/postgres/capture/publication.h"
+#include "sources/postgres/capture/snapshot.h"
+
+namespace tc::pgsource {
+namespace {
+
+/// With more than this retained, idle markers go on until the slot has moved up.
+constexpr std::int64_t kIdleRetainedBytes = kMiB;
+
+class PostgresCapture final : public Capture {
+ public:
+  PostgresCapture(const Options& options, const PipelineState& state, const std::stop_token& stop)
+      : options_(options),
+        control_(options.endpoint, stop),
+        charset_(control_.with(read_charset)),
+        slot_(control_.with([&](pg::Connection& connection) { return Slot(connection, options.pipeline); })),
+        start_(state.checkpoint) {
+    auto walsender = std::make_unique<Walsender>(options.endpoint, stop);
+    const Lsn confirmed = control_.with([&](pg::Connection& connection) {
+      return start_.resume.empty() ? start_anew(connection, *walsender) : resume(connection, *walsender);
+    });
+    durable_ = lsn_of(start_.position);
+    catalog_ =
+        std::make_unique<CatalogWatch>(control_, options_, charset_, resume_.publication_stamp, state.tables);
+    catalog_->refresh(stop);
+    const CaptureParts parts{
+        .options = options_, .charset = charset_, .slot = slot_, .control = control_, .catalog = *catalog_};
+    follower_ = std::make_unique<LogFollower>(parts, start_, confirmed, std::move(walsender), stop);
+    snapshots_ = std::make_unique<Snapshots>(parts);
+  }
+
+  [[nodiscard]] Checkpoint start() const override { return start_; }
+  void follow(LogSink& sink) override { follower_->follow(sink); }
+  [[nodiscard]] Position head() override { return position_of(control_.write_marker()); }
+  void acknowledge(Position durable) override { durable_ = lsn_of(durable); }
+
+  [[nodiscard]] std::unique_ptr<Snapshot> snapshot(const SchemaPtr& schema, std::stop_token stop) override {
+    return snapshots_->take(schema, std::move(stop));
+  }
+
+  [[nodiscard]] std::string resume_state(const Commit& commit, std::string_view cursor) const override {
+    Resume resume = resume_;
+    resume.commit_lsn = from_bytes<Lsn>(cursor);
+    resume.xid = static_cast<Xid>(commit.txn);
+    resume.commit_time_us = commit.time_us;
+    return resume.text();
+  }
+
+  LogGauges tend() override {
+    follower_->acknowledge(durable_);
+    snapshots_->give_way();
+    const LogGauges gauges =
+        control_.with([&](pg::Connection& connection) { return slot_.gauges(connection, durable_); });
+    if (catalog_interval_.due()) {
+      std::string activity = control_.with(current_snapshot);
+      // Publishing can be held up by a lock that no transaction id goes with, hence the second interval.
+      if ((activity != catalog_activity_ || quiet_catalog_interval_.due()) && catalog_->try_refresh()) {
+        catalog_activity_ = std::move(activity);
+      }
+      catalog_interval_.restart();
+    }
+    if (marker_interval_.due() && needs_marker(gauges)) control_.write_marker();
+    return gauges;
+  }
+
+  void finish() override {
+    const Lsn durable = durable_;
+    for (int tries = 1; tries < 20; ++tries) {
+      const bool sent = follower_->acknowledge(durable);
+      const auto state = control_.with([&](pg::Connection& connection) {
+        if (!sent) slot_.advance(connection, durable);
+        return slot_.state(connection);
+      });
+      if (!state || state->confirmed >= durable) return;
+      sleep_for(backoff(tries, 1ms, 200ms), {});
+    }
+  }
+
+ private:
+  /// Differs from the last one if any transaction has ended since.
+  static std::string current_snapshot(pg::Connection& connection) {
+    return connection.run("SELECT pg_current_snapshot() AS list").front().text("list");
+  }
+
+  Lsn start_anew(pg::Connection& connection, Walsender& walsender) {
+    slot_.evict_user(connection);
+    slot_.drop(connection);
+    // The slot reads the catalog as of each change, so the publication must be there before it.
+    if (options_.owns_publication()) create_publication(connection, options_.own_publication());
+    const std::optional<Publication> publication = read_publication(connection, options_.publication_name());
+    if (!publication) {
+      throw Error(ErrorKind::needs_operator,
+                  std::format("The source has no publication {}.", options_.publication),
+                  "Create it, or remove source.publication to have one made.");
+    }
+    const Walsender::System system = walsender.identify();
+    resume_ = {.system = system.identifier,
+               .database = slot_.database(),
+               .timeline = system.timeline,
+               .publication_stamp = publication->stamp};
+    const Lsn start = slot_.create(connection);
+    start_ = {.position = position_of(start), .resume = resume_.text()};
+    return start;
+  }
+
+  Lsn resume(pg::Connection& connection, Walsender& walsender) {
+    const Slot::State state = slot_.require_no_gap(connection, walsender, start_);
+    resume_ = Resume::parse(start_.resume);
+    require_same_publication(options_, read_publication(connection, options_.publication_name()),
+                             resume_.publication_stamp);
+    resume_.timeline = walsender.identify().timeline;
+    if (state.user != 0) slot_.evict_user(connection);
+    return state.confirmed;
+  }
+
+  /// While only other tables are written, a marker gives a commit to store and then to acknowledge. The slot
+  /// is thus never ahead of the checkpoint, unless something is wrong.
+  bool needs_marker(const LogGauges& gauges) {
+    const Xid last = follower_->last_xid();
+    if (std::exchange(last_xid_, last) != last) return false;
+    return gauges.retained_bytes > kIdleRetainedBytes || last == 0 ||
+           Visibility(control_.with(current_snapshot)).sees(last + 1);
+  }
+
+  const Options& options_;
+  Control control_;
+  Charset charset_;
+  Slot slot_;
+  Checkpoint start_;
+  Resume resume_;
+  std::atomic<Lsn> durable_ = 0;
+  std::unique_ptr<CatalogWatch> catalog_;
+  std::unique_ptr<LogFollower> follower_;
+  std::unique_ptr<Snapshots> snapshots_;
+
+  // These belong to the thread that tends.
+  Interval catalog_interval_{2s};
+  Interval quiet_catalog_interval_{20s};
+  std::string catalog_activity_;
+  Interval marker_interval_{2500ms};
+  Xid last_xid_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> open_capture(const Options& options, const PipelineState& state,
+                                      const std::stop_token& stop) {
+  return std::make_unique<PostgresCapture>(options, state, stop);
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,172 @@
+#include "sources/postgres/capture/catalog.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "sources/postgres/capture/table_rules.h"
+
+namespace tc::pgsource {
+namespace {
+
+/// Decides which relations are tables of the pipeline, and which leaves they have.
+class Chooser {
+ public:
+  Chooser(const Options& options, const Relations& relations, Catalog& catalog)
+      : options_(options), relations_(relations), catalog_(catalog) {}
+
+  void choose() {
+    for (const Relation& relation : relations_ | std::views::values) {
+      if (relation.parent == 0) visit(relation);
+    }
+    for (const std::string& pattern : options_.tables.include) {
+      const auto fits = [&](const Relation& relation) { return matches(pattern, relation.name); };
+      if (std::ranges::any_of(relations_ | std::views::values, fits)) continue;
+      catalog_.findings.push_back(
+          {.cause = std::format("No table of the source matches {}.", pattern),
+           .fix = "Correct source.tables. Names are case-sensitive, and views do not count.",
+           .is_warning = has_wildcard(pattern)});
+    }
+  }
+
+ private:
+  void visit(const Relation& relation) {
+    const TableFilter& filter = options_.tables;
+    if (filter.excludes(relation.name)) return;
+    if (!filter.includes(relation.name)) {
+      for (const Oid partition : relation.partitions) visit(relations_.at(partition));
+      return;
+    }
+    ChosenTable table{.oid = relation.oid, .schema = {.name = relation.name}};
+    add_leaves(relation, table);
+    if (filter.names(relation.name) || is_wanted_by_default(relation, table)) {
+      catalog_.tables.push_back(std::move(table));
+    }
+  }
+
+  bool is_wanted_by_default(const Relation& relation, const ChosenTable& table) {
+    // Another pipeline may have this database as its target.
+    if (relation.is_from_extension || relation.name.schema == "twincommit" ||
+        relation.name.table.starts_with(pg::kStagingPrefix)) {
+      return false;
+    }
+    if (!options_.owns_publication() && options_.tables.include.empty() &&
+        std::ranges::none_of(table.leaves, &Leaf::is_published)) {
+      return false;
+    }
+    if (relation.is_logged || relation.is_partitioned) return true;
+    catalog_.findings.push_back(
+        {.cause = std::format("{} is left out: it is unlogged or foreign, so its changes are not in the log.",
+                              relation.name.text()),
+         .fix = "Make it a logged table, or add it to source.exclude.",
+         .is_warning = true});
+    return false;
+  }
+
+  void add_leaves(const Relation& relation, ChosenTable& table) const {
+    if (options_.tables.excludes(relation.name)) return;
+    for (const Oid partition : relation.partitions) add_leaves(relations_.at(partition), table);
+    if (relation.is_partitioned) return;
+
+    Leaf& leaf = table.leaves.emplace_back(Leaf{.relation = relation});
+    leaf.is_published = catalog_.publication && catalog_.publication->all_tables;
+    for (Oid oid = relation.oid; oid != 0; oid = relations_.at(oid).parent) {
+      const Relation& level = relations_.at(oid);
+      leaf.membership += std::format("{}.{}.{} ", level.attachment, level.listing, level.schema_listing);
+      leaf.is_published = leaf.is_published || level.listing != 0 || level.schema_listing != 0;
+    }
+  }
+
+  const Options& options_;
+  const Relations& relations_;
+  Catalog& catalog_;
+};
+
+Catalog read_in_transaction(pg::Connection& connection, const Options& options, const Charset& charset) {
+  Catalog catalog;
+  catalog.visibility = Visibility(
+      connection
+          .run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot")
+          .front()
+          .text("snapshot"));
+  catalog.publication = read_publication(connection, options.publication_name());
+  Relations relations = read_relations(connection, options.publication_name());
+  Chooser(options, relations, catalog).choose();
+
+  std::vector<Oid> chosen;
+  for (const ChosenTable& table : catalog.tables) {
+    chosen.push_back(table.oid);
+    chosen.append_range(table.leaf_oids());
+  }
+  auto attributes = read_attributes(connection, chosen);
+  std::vector<Oid> used_types;
+  for (const Attribute& attribute : attributes | std::views::values | std::views::join) {
+    used_types.push_back(attribute.type);
+  }
+  pg::TypeCatalog types;
+  types.load(connection, std::move(used_types));
+  connection.run("COMMIT");
+
+  const TableRules rules{.options = options,
+                         .types = types,
+                         .role = pg::identifier(connection.role()),
+                         .sends_generated = catalog.publication ? catalog.publication->sends_generated
+                                                                : connection.server_version() >= 180000,
+                         .via_root = catalog.publication && catalog.publication->via_root,
+                         .identity_needs_generated = connection.server_version() >= 180000,
+                         .raw_text = charset.is_raw()};
+  std::set<Oid> needed;
+  for (ChosenTable& table : catalog.tables) {
+    Relation& root = relations.at(table.oid);
+    root.attributes = attributes[table.oid];
+    for (Leaf& leaf : table.leaves) leaf.relation.attributes = attributes[leaf.relation.oid];
+    rules.describe(root, table);
+    if (!table.problem) needed.insert_range(table.leaf_oids());
+  }
+  for (const Relation& relation : relations | std::views::values) {
+    if (relation.listing != 0 && !needed.contains(relation.oid)) catalog.surplus.push_back(relation.name);
+  }
+  return catalog;
+}
+
+}  // namespace
+
+std::uint64_t ChosenTable::estimated_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const Leaf& leaf : leaves) bytes += leaf.relation.estimated_bytes;
+  return bytes;
+}
+
+std::vector<Oid> ChosenTable::leaf_oids() const {
+  return leaves | std::views::transform([](const Leaf& leaf) { return leaf.relation.oid; }) |
+         std::ranges::to<std::vector>();
+}
+
+Catalog read_catalog(pg::Connection& connection, const Options& options, const Charset& charset) {
+  try {
+    return read_in_transaction(connection, options, charset);
+  } catch (const pg::ServerError&) {
+    connection.run("ROLLBACK");
+    throw;
+  }
+}
+
+Charset read_charset(pg::Connection& connection) {
+  const std::string encoding = connection.server_encoding();
+  if (encoding == "SQL_ASCII") return Charset::unchecked();
+  // Every byte of LATIN1 converts. The server is left to convert encodings of several bytes a character.
+  if (encoding == "UTF8" || encoding == "LATIN1" || encoding.starts_with("EUC")) return {};
+
+  std::vector<std::string> upper_half(128);
+  for (std::size_t at = 0; at < upper_half.size(); ++at) {
+    try {
+      upper_half[at] =
+          connection.run(std::format("SELECT E'\\x{:x}' AS letter", 128 + at)).front().text("letter");
+    } catch (const pg::ServerError& error) {
+      if (error.sqlstate() != pg::sqlstate::kUntranslatableCharacter) throw;
+    }
+  }
+  return Charset::single_byte(std::move(upper_half));
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clients/postgres/types.h"
+#include "connector/finding.h"
+#include "sources/postgres/capture/relations.h"
+#include "sources/postgres/decode/relation.h"
+#include "sources/postgres/decode/visibility.h"
+#include "sources/postgres/options.h"
+
+namespace tc::pgsource {
+
+/// A relation that holds rows: an ordinary table, or a leaf partition. Only these are published and copied,
+/// since a published root would hide a leaf's TRUNCATE and break writes to a new leaf that has no identity.
+struct Leaf {
+  Relation relation;
+  std::vector<Layout::Field> fields;
+  /// Changes when it leaves the table or the publication, even if it comes back.
+  std::string membership;
+  bool is_published = false;
+};
+
+struct ChosenTable {
+  Oid oid = 0;
+  /// Not yet numbered.
+  Schema schema;
+  /// For each column.
+  std::vector<pg::BinaryForm> forms;
+  std::vector<Leaf> leaves;
+  std::optional<Finding> problem;
+
+  [[nodiscard]] std::uint64_t estimated_bytes() const;
+  [[nodiscard]] std::vector<Oid> leaf_oids() const;
+};
+
+/// One reading of the catalog.
+struct Catalog {
+  Visibility visibility;
+  std::optional<Publication> publication;
+  std::vector<ChosenTable> tables;
+  /// Relations that the publication lists and no table without a problem needs.
+  std::vector<TableName> surplus;
+  /// About the choice of tables.
+  Findings findings;
+};
+
+[[nodiscard]] Catalog read_catalog(pg::Connection& connection, const Options& options,
+                                   const Charset& charset);
+
+/// Learns how the database's text is to be read.
+[[nodiscard]] Charset read_charset(pg::Connection& connection);
+
+}  // namespace tc::pgsource

@@ -1,0 +1,151 @@
+#include "sources/postgres/capture/log_follower.h"
+
+#include <thread>
+
+#include "io/log.h"
+#include "sources/postgres/log/backlog.h"
+
+namespace tc::pgsource {
+namespace {
+
+/// A commit that is sent this long after it happened is part of a backlog.
+constexpr std::int64_t kBacklogAgeUs = 100'000;
+/// In a backlog, a reader that naps takes many messages at a time, and spares the server a wake-up for each.
+constexpr Duration kNap = 200us;
+/// A backlog has ended once the stream is silent for this long.
+constexpr Duration kBacklogSilence = 10ms;
+
+}  // namespace
+
+LogFollower::LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confirmed,
+                         std::unique_ptr<Walsender> walsender, std::stop_token stop)
+    : parts_(parts),
+      stop_(std::move(stop)),
+      options_{.slot = parts.slot.name(),
+               .publication = parts.options.publication_name(),
+               .raw_text = parts.charset.is_raw()},
+      position_(lsn_of(start.position)),
+      durable_(position_),
+      unstarted_(std::move(walsender)) {
+  // A slot that is behind the checkpoint is usual after a kill. So it is after a restore from a disk image.
+  if (const Resume resume = Resume::parse(start.resume); confirmed <= resume.commit_lsn) unproven_ = resume;
+}
+
+void LogFollower::follow(LogSink& sink) {
+  sink_ = &sink;
+  decoder_ = std::make_unique<PgoutputDecoder>(sink, parts_.charset);
+  adopt_catalog();
+  while (true) {
+    options_.binary = allows_binary_;
+    read_backlog();
+    try {
+      if (options_.binary == allows_binary_) stream();
+    } catch (const pg::ServerError& error) {
+      // An array of a type with no binary form, in a table that is published but not ours, or since altered.
+      if (!options_.binary || error.sqlstate() != pg::sqlstate::kUndefinedFunction) throw;
+      allows_binary_ = false;
+    }
+    decoder_->restart();
+    {
+      const std::scoped_lock lock(mutex_);
+      started_.reset();
+    }
+    parts_.control.with([&](pg::Connection& connection) { parts_.slot.evict_user(connection); });
+  }
+}
+
+void LogFollower::read_backlog() {
+  const auto worthwhile = [&](pg::Connection& connection) {
+    return BacklogReader::is_worthwhile(connection, options_.slot);
+  };
+  if (!parts_.control.with(worthwhile)) return;
+  try {
+    BacklogReader reader(parts_.options.endpoint, stop_, options_);
+    const auto on_message = [&](std::string_view message) {
+      if (options_.binary == allows_binary_) feed(message);
+    };
+    // A transaction that is still open would be streamed from its start in each stretch.
+    while (reader.read_stretch(on_message) && !decoder_->restart() && options_.binary == allows_binary_) {
+      parts_.control.with([&](pg::Connection& connection) { parts_.slot.advance(connection, durable_); });
+    }
+  } catch (const pg::ServerError& error) {
+    log::info(std::format("The rest of the backlog is read through the walsender. {}", error.what()));
+  }
+  decoder_->restart();
+  sink_->pause(/*caught_up=*/true);
+}
+
+void LogFollower::stream() {
+  const std::shared_ptr<Walsender> walsender =
+      unstarted_ ? std::move(unstarted_) : std::make_unique<Walsender>(parts_.options.endpoint, stop_);
+  walsender->start(options_, unproven_ ? unproven_->commit_lsn : position_);
+  {
+    const std::scoped_lock lock(mutex_);
+    started_ = walsender;
+  }
+  while (options_.binary == allows_binary_) {
+    if (const auto message = walsender->next()) {
+      feed(*message);
+      continue;
+    }
+    if (parts_.catalog.has_updates()) adopt_catalog();
+    if (walsender->wait(0s)) continue;
+    if (walsender->sent_at_us() - last_commit_us_ > kBacklogAgeUs) {
+      sink_->pause(/*caught_up=*/false);
+      std::this_thread::sleep_for(kNap);
+      if (walsender->wait(kBacklogSilence)) continue;
+    }
+    sink_->pause(/*caught_up=*/true);
+    walsender->wait(250ms);
+  }
+}
+
+void LogFollower::feed(std::string_view message) {
+  const std::optional<EndedTransaction> ended = decoder_->feed(message);
+  if (!ended) return;
+  const auto xid = static_cast<Xid>(ended->commit.txn);
+  last_commit_us_ = ended->commit.time_us;
+  if (ended->may_follow_ddl) parts_.catalog.see(xid, stop_);
+  if (parts_.catalog.has_updates()) adopt_catalog();
+  if (!is_new(*ended) || ended->is_empty) return sink_->abort(xid);
+  position_ = lsn_of(ended->commit.position);
+  last_xid_ = xid;
+  sink_->commit(ended->commit, bytes_of(ended->commit_lsn), ended->unreadable);
+}
+
+bool LogFollower::is_new(const EndedTransaction& ended) {
+  const Lsn end = lsn_of(ended.commit.position);
+  if (unproven_ && end >= position_) {
+    if (end != position_ || ended.commit.txn != unproven_->xid ||
+        ended.commit.time_us != unproven_->commit_time_us) {
+      throw gap_error(
+          std::format("The source's log does not have the checkpoint's commit at {}: the source was "
+                      "restored to an earlier state, and has been written since.",
+                      lsn_text(position_)));
+    }
+    unproven_.reset();
+  }
+  return end > position_;
+}
+
+void LogFollower::adopt_catalog() {
+  for (CatalogUpdate& update : parts_.catalog.take_updates()) {
+    allows_binary_ = allows_binary_ && update.allows_binary;
+    decoder_->set_layouts(std::move(update.layouts));
+    sink_->tables(std::move(update.tables));
+  }
+}
+
+bool LogFollower::acknowledge(Lsn durable) {
+  durable_ = durable;
+  const std::scoped_lock lock(mutex_);
+  if (!started_) return false;
+  try {
+    started_->acknowledge(durable);
+  } catch (const Error&) {
+    return false;  // The thread that reads finds out why.
+  }
+  return true;
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "sources/postgres/capture/catalog_watch.h"
+#include "sources/postgres/capture/slot.h"
+
+namespace tc::pgsource {
+
+/// What the parts of one capture share. All of it outlives them.
+struct CaptureParts {
+  const Options& options;
+  const Charset& charset;
+  const Slot& slot;
+  Control& control;
+  CatalogWatch& catalog;
+};
+
+/// Reads the log from a checkpoint on, and gives a sink each later commit once, after the catalog reading
+/// that sees it. `follow` has a thread to itself; the rest is safe on any.
+class LogFollower {
+ public:
+  /// `confirmed` is where the slot stands. `walsender` has not been started.
+  LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confirmed,
+              std::unique_ptr<Walsender> walsender, std::stop_token stop);
+
+  [[noreturn]] void follow(LogSink& sink);
+  /// False if no walsender runs to take it.
+  bool acknowledge(Lsn durable);
+  /// Of the last commit that the sink got. Zero before the first.
+  [[nodiscard]] Xid last_xid() const { return last_xid_; }
+
+ private:
+  void read_backlog();
+  void stream();
+  void feed(std::string_view message);
+  [[nodiscard]] bool is_new(const EndedTransaction& ended);
+  void adopt_catalog();
+
+  CaptureParts parts_;
+  std::stop_token stop_;
+  StreamOptions options_;
+  LogSink* sink_ = nullptr;
+  std::unique_ptr<PgoutputDecoder> decoder_;
+  /// Binary is one switch for the whole stream, and only serves while every column's type is known.
+  bool allows_binary_ = true;
+
+  Lsn position_;
+  /// The checkpoint's commit, until the server has sent it again.
+  std::optional<Resume> unproven_;
+  std::int64_t last_commit_us_ = 0;
+  std::atomic<Xid> last_xid_ = 0;
+  std::atomic<Lsn> durable_;
+
+  std::unique_ptr<Walsender> unstarted_;
+  std::mutex mutex_;
+  std::shared_ptr<Walsender> started_;
+};
+
+}  // namespace tc::pgsource

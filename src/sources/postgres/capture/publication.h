@@ -1,0 +1,21 @@
+#pragma once
+
+// The publication that TwinCommit makes for itself.
+
+#include <map>
+#include <string>
+
+#include "sources/postgres/capture/catalog.h"
+
+namespace tc::pgsource {
+
+/// Makes an empty one, in place of any that exists.
+void create_publication(pg::Connection& connection, const std::string& name);
+void drop_publication(pg::Connection& connection, const std::string& name);
+
+/// Reads the catalog, after making our publication list exactly the leaves of the tables that have no
+/// problem. A table that could not be added has that as its problem.
+[[nodiscard]] Catalog publish_and_read(pg::Connection& connection, const Options& options,
+                                       const Charset& charset);
+
+}  // namespace tc::pgsource

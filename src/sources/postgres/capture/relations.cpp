@@ -1,0 +1,110 @@
+#include "sources/postgres/capture/relations.h"
+
+#include <ranges>
+
+namespace tc::pgsource {
+namespace {
+
+// This takes no lock on any table, so DDL that is under way does not hold it up.
+constexpr std::string_view kRelationsQuery = R"sql(
+SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident, c.relfilenode,
+  c.relpages::bigint * current_setting('block_size')::int AS bytes, h.inhparent, h.xmin AS attachment,
+  EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') AS bundled,
+  (SELECT indkey[0:indnkeyatts - 1] FROM pg_index
+   WHERE indrelid = c.oid AND indisprimary AND indimmediate AND indisvalid)::text AS primary_key,
+  (SELECT indkey[0:indnkeyatts - 1] FROM pg_index
+   WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i')::text AS identity_index,
+  pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS may_alter,
+  has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS may_read,
+  c.relrowsecurity AND row_security_active(c.oid) AS hides_rows, r.oid AS listing, {}
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+  LEFT JOIN pg_inherits h ON c.relispartition AND h.inhrelid = c.oid AND NOT h.inhdetachpending
+  LEFT JOIN pg_publication p ON p.pubname = $1
+  LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = c.oid
+WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't'
+  AND n.nspname NOT IN ('pg_catalog', 'information_schema'))sql";
+
+constexpr std::string_view kListingsFrom15 = R"sql(
+  r.prqual IS NOT NULL OR r.prattrs IS NOT NULL AS filtered,
+  (SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = n.oid) AS schema_listing)sql";
+constexpr std::string_view kListingsIn14 = "false AS filtered, 0 AS schema_listing";
+
+constexpr const char* kAttributesQuery = R"sql(
+SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated, a.xmin,
+  format_type(a.atttypid, a.atttypmod) AS declared,
+  (SELECT a.attcollation::regcollation FROM pg_type WHERE oid = a.atttypid AND typcollation <> a.attcollation)
+    AS collation_name,
+  (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+   WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum) AS expression
+FROM pg_attribute a WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+ORDER BY a.attrelid, a.attnum)sql";
+
+}  // namespace
+
+std::optional<Publication> read_publication(pg::Connection& connection, const std::string& name) {
+  const pg::Result result = connection.query(
+      "SELECT concat(oid, '/', xmin) AS stamp, puballtables, pubviaroot, to_jsonb(p) ->> 'pubgencols' AS "
+      "generated, "
+      "pubinsert AND pubupdate AND pubdelete AND pubtruncate AS all_operations FROM pg_publication p "
+      "WHERE pubname = $1",
+      {name});
+  if (result.empty()) return std::nullopt;
+  const pg::Tuple row = result.front();
+  return Publication{.stamp = row.text("stamp"),
+                     .all_tables = row.flag("puballtables"),
+                     .all_operations = row.flag("all_operations"),
+                     .via_root = row.flag("pubviaroot"),
+                     .sends_generated = row.text("generated") == "s"};
+}
+
+Relations read_relations(pg::Connection& connection, const std::string& publication) {
+  const pg::Result result = connection.query(
+      std::format(kRelationsQuery, connection.server_version() >= 150000 ? kListingsFrom15 : kListingsIn14),
+      {publication});
+  Relations relations;
+  for (const pg::Tuple row : result.tuples()) {
+    relations[row.oid("oid")] = {.oid = row.oid("oid"),
+                                 .name = {.schema = row.text("nspname"), .table = row.text("relname")},
+                                 .is_partitioned = row.text("relkind") == "p",
+                                 .is_logged = row.text("relkind") != "f" && row.text("relpersistence") == "p",
+                                 .is_from_extension = row.flag("bundled"),
+                                 .parent = row.oid("inhparent"),
+                                 .attachment = row.text("attachment"),
+                                 .file = row.oid("relfilenode"),
+                                 .estimated_bytes = static_cast<std::uint64_t>(row.number("bytes")),
+                                 .identity = row.text("relreplident").front(),
+                                 .primary_key = row.numbers("primary_key"),
+                                 .identity_index = row.numbers("identity_index"),
+                                 .owner = row.text("owner"),
+                                 .may_alter = row.flag("may_alter"),
+                                 .may_read = row.flag("may_read"),
+                                 .hides_rows = row.flag("hides_rows"),
+                                 .listing = row.oid("listing"),
+                                 .schema_listing = row.oid("schema_listing"),
+                                 .is_filtered = row.flag("filtered")};
+  }
+  for (const Relation& relation : relations | std::views::values) {
+    if (relation.parent != 0) relations.at(relation.parent).partitions.push_back(relation.oid);
+  }
+  return relations;
+}
+
+std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,
+                                                      const std::vector<Oid>& relations) {
+  const pg::Result result = connection.query(kAttributesQuery, {pg::array_text(relations)});
+  std::map<Oid, std::vector<Attribute>> attributes;
+  for (const pg::Tuple row : result.tuples()) {
+    attributes[row.oid("attrelid")].push_back({.number = row.oid("attnum"),
+                                               .name = row.text("attname"),
+                                               .type = row.oid("atttypid"),
+                                               .modifier = static_cast<std::int32_t>(row.number("atttypmod")),
+                                               .declared_type = row.text("declared"),
+                                               .collation = row.text("collation_name"),
+                                               .expression = row.text("expression"),
+                                               .is_virtual = row.text("attgenerated") == "v",
+                                               .stamp = row.text("xmin")});
+  }
+  return attributes;
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,84 @@
+#pragma once
+
+// The rows of the source's catalog, read with no judgement of them.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clients/postgres/connection.h"
+#include "sources/postgres/decode/wire.h"
+
+namespace tc::pgsource {
+
+struct Publication {
+  /// Changes whenever the publication is made anew or its options are altered.
+  std::string stamp;
+  bool all_tables = false;
+  bool all_operations = false;
+  bool via_root = false;
+  bool sends_generated = false;
+};
+
+struct Attribute {
+  std::uint32_t number = 0;
+  std::string name;
+  Oid type = 0;
+  std::int32_t modifier = 0;
+  std::string declared_type;
+  std::string collation;
+  /// For a generated column.
+  std::string expression;
+  bool is_virtual = false;
+  /// Changes with each ALTER of the column.
+  std::string stamp;
+};
+
+/// An ordinary, partitioned or foreign table.
+struct Relation {
+  Oid oid = 0;
+  TableName name;
+  bool is_partitioned = false;
+  /// False for unlogged and foreign tables.
+  bool is_logged = false;
+  bool is_from_extension = false;
+  Oid parent = 0;
+  std::vector<Oid> partitions;
+  /// Changes when a partition is attached again.
+  std::string attachment;
+  Oid file = 0;
+  std::uint64_t estimated_bytes = 0;
+
+  /// As pg_class.relreplident.
+  char identity = 'd';
+  /// Attribute numbers. A deferrable primary key does not count.
+  std::vector<std::uint32_t> primary_key;
+  std::vector<std::uint32_t> identity_index;
+
+  std::string owner;
+  bool may_alter = false;
+  bool may_read = false;
+  bool hides_rows = false;
+
+  /// The OIDs of the rows that put it in the publication, by itself and by its schema.
+  Oid listing = 0;
+  Oid schema_listing = 0;
+  /// The publication has a row filter or a column list for it.
+  bool is_filtered = false;
+
+  /// Filled by read_attributes.
+  std::vector<Attribute> attributes;
+};
+
+using Relations = std::map<Oid, Relation>;
+
+[[nodiscard]] std::optional<Publication> read_publication(pg::Connection& connection,
+                                                          const std::string& name);
+/// All but the system's.
+[[nodiscard]] Relations read_relations(pg::Connection& connection, const std::string& publication);
+/// In the order of their numbers.
+[[nodiscard]] std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,
+                                                                    const std::vector<Oid>& relations);
+
+}  // namespace tc::pgsource

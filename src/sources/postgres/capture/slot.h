@@ -1,0 +1,53 @@
+#pragma once
+
+// The replication slot, and the proof that it still leads on from the checkpoint.
+
+#include <optional>
+#include <string>
+
+#include "connector/source.h"
+#include "sources/postgres/capture/relations.h"
+#include "sources/postgres/capture/resume.h"
+#include "sources/postgres/log/walsender.h"
+#include "sources/postgres/options.h"
+
+namespace tc::pgsource {
+
+/// Names the pipeline's slot in one database. Its calls take any connection to that database.
+class Slot {
+ public:
+  struct State {
+    bool is_lost = false;
+    /// The process that has the slot, or zero.
+    Oid user = 0;
+    Lsn confirmed = 0;
+  };
+
+  Slot(pg::Connection& connection, const std::string& pipeline);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] Oid database() const { return database_; }
+
+  [[nodiscard]] std::optional<State> state(pg::Connection& connection) const;
+  [[nodiscard]] LogGauges gauges(pg::Connection& connection, Lsn checkpoint) const;
+  /// Returns where it starts. This waits for the transactions that are open, in any database.
+  Lsn create(pg::Connection& connection) const;
+  /// Ends the process that has the slot: one left behind by an earlier owner of the pipeline.
+  void evict_user(pg::Connection& connection) const;
+  void drop(pg::Connection& connection) const;
+  /// Acknowledges without a walsender. Does nothing while one has the slot.
+  void advance(pg::Connection& connection, Lsn durable) const;
+
+  /// Throws a gap error unless the log leads on from `checkpoint`. The server itself would skip ahead.
+  State require_no_gap(pg::Connection& connection, Walsender& walsender, const Checkpoint& checkpoint) const;
+
+ private:
+  Oid database_;
+  std::string name_;
+};
+
+/// Throws a gap error if the publication was dropped or altered, as changes may then have been left out.
+void require_same_publication(const Options& options, const std::optional<Publication>& publication,
+                              const std::string& stamp);
+
+}  // namespace tc::pgsource

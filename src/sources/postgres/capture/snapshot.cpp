@@ -1,0 +1,257 @@
+#include "sources/postgres/capture/snapshot.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "io/log.h"
+#include "sources/postgres/log/copy_out.h"
+
+namespace tc::pgsource {
+namespace {
+
+constexpr std::uint64_t kPartBytes = 64 * kMiB;
+constexpr std::size_t kRunBytes = 256 * kKiB;
+constexpr Duration kLongestWaitForWriters = 20s;
+
+/// A range of one leaf's pages.
+struct Part {
+  const Leaf* leaf = nullptr;
+  std::string condition;
+};
+
+Error changed_meanwhile(const Schema& schema) {
+  return {ErrorKind::transient, std::format("{} was altered as its copy began.", schema.name.text()),
+          "Nothing: the copy starts again."};
+}
+
+/// Waits for the transactions that have written to the table by now. What they wrote before the table was
+/// published is not in the log, and one whose commit was already read may not be visible yet.
+void wait_for_writers(pg::Connection& connection, const ChosenTable& table, const std::stop_token& stop) {
+  const std::string writers = connection
+                                  .query(R"sql(
+    WITH l AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT array_agg(DISTINCT x.transactionid::text) AS xids FROM l JOIN l x USING (virtualtransaction)
+    WHERE l.relation = ANY ($1::oid[]) AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+      AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND x.locktype = 'transactionid' AND x.mode = 'ExclusiveLock')sql",
+                                         {pg::array_text(table.leaf_oids())})
+                                  .front()
+                                  .text("xids");
+  Interval patience(kLongestWaitForWriters);
+  for (int tries = 1; !writers.empty(); ++tries) {
+    const pg::Result open = connection.query(
+        "SELECT coalesce('process ' || pid, 'a prepared transaction') AS who FROM pg_locks "
+        "WHERE transactionid = ANY ($1::xid[]) AND mode = 'ExclusiveLock' LIMIT 1",
+        {writers});
+    if (open.empty()) return;
+    if (patience.due()) {
+      throw Error(
+          ErrorKind::transient,
+          std::format("The copy of {} waits for {} in the source, which has written to it and is still open.",
+                      table.schema.name.text(), open.front().text("who")),
+          "Wait for that transaction, or commit or roll it back.");
+    }
+    sleep_for(backoff(tries, 1ms, 200ms), stop);
+  }
+}
+
+/// Locking comes before the snapshot is taken, since TRUNCATE and rewrites do not heed snapshots.
+std::string begin_and_lock(const std::vector<TableName>& leaves) {
+  std::string sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;";
+  for (const TableName& leaf : leaves)
+    sql += std::format("LOCK TABLE ONLY {} IN ACCESS SHARE MODE;", pg::identifier(leaf));
+  return sql;
+}
+
+/// Checks that the leaves are still what the catalog reading showed, and cuts them into parts.
+std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& table) {
+  const auto attributes = read_attributes(connection, table.leaf_oids());
+  std::vector<std::string> names;
+  for (const Leaf& leaf : table.leaves) names.push_back(pg::identifier(leaf.relation.name));
+  const pg::Result sizes = connection.query(
+      "SELECT r::oid, pg_relation_size(r) AS bytes, current_setting('block_size') AS page "
+      "FROM unnest($1::regclass[]) WITH ORDINALITY u (r, n) ORDER BY n",
+      {pg::array_text(names)});
+
+  std::vector<Part> parts;
+  for (const auto& [leaf, size] : std::views::zip(table.leaves, sizes.tuples())) {
+    const auto shape = [](const Attribute& a) { return std::tie(a.number, a.name, a.type, a.modifier); };
+    const auto now = attributes.find(leaf.relation.oid);
+    if (size.oid("r") != leaf.relation.oid || now == attributes.end() ||
+        !std::ranges::equal(now->second, leaf.relation.attributes, {}, shape, shape)) {
+      throw changed_meanwhile(table.schema);
+    }
+    const auto bytes = static_cast<std::uint64_t>(size.number("bytes"));
+    const std::uint64_t count = std::max<std::uint64_t>(1, (bytes + kPartBytes - 1) / kPartBytes);
+    const std::uint64_t pages = bytes / static_cast<std::uint64_t>(size.number("page"));
+    for (std::uint64_t at = 0; at < count; ++at) {
+      std::string condition = at == 0 ? "true" : std::format("ctid >= '({},0)'", pages * at / count);
+      if (at + 1 < count) condition += std::format(" AND ctid < '({},0)'", pages * (at + 1) / count);
+      parts.push_back({.leaf = &leaf, .condition = std::move(condition)});
+    }
+  }
+  return parts;
+}
+
+std::string select_list(const ChosenTable& table, bool native) {
+  std::vector<std::string> list;
+  for (const auto& [column, form] : std::views::zip(table.schema.columns, table.forms)) {
+    const std::string name = pg::identifier(column.name);
+    // concat calls the type's output function, as the log does. A cast to text may do something else.
+    list.push_back(form == pg::BinaryForm::same || (native && column.has_native_form)
+                       ? name
+                       : std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", name));
+  }
+  return absl::StrJoin(list, ", ");
+}
+
+void append_decoded(Row row, const Schema& schema, const Charset& charset, std::vector<Cell>& cells,
+                    std::string& to) {
+  split_row(row, cells);
+  begin_row(to, cells.size());
+  for (const auto& [cell, column] : std::views::zip(cells, schema.columns)) {
+    if (cell.has_value() && column.kind == Kind::text) {
+      append_cell_with(to, [&] { charset.append(cell.value(), to); });
+    } else {
+      to += cell.packed();
+    }
+  }
+}
+
+}  // namespace
+
+/// A connection that is on record as holding a lock for a copy.
+class Snapshots::Reader {
+ public:
+  Reader(Snapshots& owner, const std::stop_token& stop)
+      : owner_(owner), connection_(owner.pool_.take(stop)), pid_(connection_->backend_pid()) {
+    const std::scoped_lock lock(owner_.mutex_);
+    owner_.readers_.insert(pid_);
+  }
+  ~Reader() {
+    const std::scoped_lock lock(owner_.mutex_);
+    owner_.readers_.erase(pid_);
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+  [[nodiscard]] pg::Connection& connection() const { return *connection_; }
+
+  void finish() {
+    connection_->run("COMMIT");
+    owner_.pool_.give_back(std::move(connection_));
+  }
+
+ private:
+  Snapshots& owner_;
+  std::unique_ptr<pg::Connection> connection_;
+  Oid pid_;
+};
+
+class Snapshots::TableSnapshot final : public Snapshot {
+ public:
+  TableSnapshot(Snapshots& owner, std::shared_ptr<const ChosenTable> table, std::stop_token stop)
+      : owner_(owner),
+        table_(std::move(table)),
+        stop_(std::move(stop)),
+        leader_(std::make_unique<Reader>(owner, stop_)) {
+    pg::Connection& connection = leader_->connection();
+    wait_for_writers(connection, *table_, stop_);
+    std::vector<TableName> leaves;
+    for (const Leaf& leaf : table_->leaves) leaves.push_back(leaf.relation.name);
+    const pg::Result taken = connection.run(
+        begin_and_lock(leaves) + "SELECT pg_current_snapshot() AS list, pg_export_snapshot() AS name");
+    visibility_ = Visibility(taken.front().text("list"));
+    name_ = taken.front().text("name");
+    parts_ = plan_parts(connection, *table_);
+    whole_from_ = position_of(owner_.parts_.control.write_marker());
+  }
+
+  [[nodiscard]] std::size_t parts() const override { return parts_.size(); }
+  [[nodiscard]] Position whole_from() const override { return whole_from_; }
+  [[nodiscard]] bool holds(const Commit& commit) const override {
+    return commit.position < whole_from_ && visibility_.sees(static_cast<Xid>(commit.txn));
+  }
+
+  void read(std::size_t part, bool native, const RowSink& sink) override {
+    if (parts_.size() == 1) return read_with(leader_->connection(), parts_[part], native, sink);
+    // The import fails once the leader is gone. Until then its lock keeps the table as it is.
+    Reader reader(owner_, stop_);
+    reader.connection().run(begin_and_lock({parts_[part].leaf->relation.name}) + "SET TRANSACTION SNAPSHOT " +
+                            pg::literal(name_));
+    read_with(reader.connection(), parts_[part], native, sink);
+    reader.finish();
+  }
+
+  void release() override {
+    leader_->finish();
+    leader_.reset();
+  }
+
+ private:
+  void read_with(pg::Connection& connection, const Part& part, bool native, const RowSink& sink) const {
+    const Charset& charset = owner_.parts_.charset;
+    std::string rows;
+    std::size_t count = 0;
+    std::vector<Cell> cells;
+    const std::string query = std::format("SELECT {} FROM ONLY {} WHERE {}", select_list(*table_, native),
+                                          pg::identifier(part.leaf->relation.name), part.condition);
+    copy_out(connection, charset.is_raw(), query, [&](Row row) {
+      if (charset.is_raw()) {
+        append_decoded(row, table_->schema, charset, cells, rows);
+      } else {
+        rows += row;
+      }
+      ++count;
+      if (rows.size() < kRunBytes) return;
+      sink(rows, std::exchange(count, 0));
+      recycle(rows, 4 * kRunBytes);
+    });
+    if (count > 0) sink(rows, count);
+  }
+
+  Snapshots& owner_;
+  std::shared_ptr<const ChosenTable> table_;
+  std::stop_token stop_;
+  std::unique_ptr<Reader> leader_;
+  Visibility visibility_;
+  std::string name_;
+  std::vector<Part> parts_;
+  Position whole_from_;
+};
+
+Snapshots::Snapshots(CaptureParts parts)
+    : parts_(parts), pool_([&options = parts.options](const std::stop_token& stop) {
+        auto connection = std::make_unique<pg::Connection>(options.endpoint, stop);
+        // Without the last, the server would read a whole table for each part rather than a range of it.
+        connection->run(
+            "SET lock_timeout = '2s'; SET max_parallel_workers_per_gather = 0; SET enable_tidscan = on");
+        return connection;
+      }) {}
+
+std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, std::stop_token stop) {
+  std::shared_ptr<const ChosenTable> table = parts_.catalog.find(*schema);
+  if (!table) throw changed_meanwhile(*schema);
+  return std::make_unique<TableSnapshot>(*this, std::move(table), std::move(stop));
+}
+
+void Snapshots::give_way() {
+  std::vector<Oid> readers;
+  {
+    const std::scoped_lock lock(mutex_);
+    readers.assign_range(readers_);
+  }
+  if (readers.empty()) return pool_.close_idle();
+  const pg::Result ended = parts_.control.with([&](pg::Connection& connection) {
+    return connection.query(
+        "SELECT pg_terminate_backend(blocker) FROM pg_locks, unnest(pg_blocking_pids(pid)) blocker "
+        "WHERE NOT granted AND locktype = 'relation' AND blocker = ANY ($1::int[])",
+        {pg::array_text(readers)});
+  });
+  if (!ended.empty())
+    log::info("A copy gave way to DDL that waited for it in the source, and will start again.");
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,218 @@
+#include "sources/postgres/capture/table_rules.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace tc::pgsource {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool is_sent(const TableRules& rules, const Attribute& attribute) {
+  return attribute.expression.empty() || (rules.sends_generated && !attribute.is_virtual);
+}
+
+std::size_t column_named(const Schema& schema, const std::string& name) {
+  return static_cast<std::size_t>(std::ranges::find(schema.columns, name, &Column::name) -
+                                  schema.columns.begin());
+}
+
+Names names_of(const Relation& relation, const std::vector<std::uint32_t>& numbers) {
+  Names names;
+  for (const std::uint32_t number : numbers) {
+    names.push_back(std::ranges::find(relation.attributes, number, &Attribute::number)->name);
+  }
+  return names;
+}
+
+/// The columns that the log gives of a row that is updated or deleted.
+Names identity_of(const Relation& relation) {
+  switch (relation.identity) {
+    case 'f':
+      return relation.attributes | std::views::transform(&Attribute::name) | std::ranges::to<Names>();
+    case 'd':
+      return names_of(relation, relation.primary_key);
+    default:
+      return names_of(relation, relation.identity_index);
+  }
+}
+
+void describe_columns(const TableRules& rules, const Relation& root, ChosenTable& table) {
+  Schema& schema = table.schema;
+  schema.dialect = pg::kDialect;
+  schema.may_be_undecodable = rules.raw_text;
+  for (const Attribute& attribute : root.attributes) {
+    const bool sent = is_sent(rules, attribute);
+    (sent ? schema.columns : schema.computed)
+        .push_back({.id = attribute.number,
+                    .name = attribute.name,
+                    .kind = rules.types.kind(attribute.type),
+                    .declared_type = attribute.declared_type,
+                    .collation = attribute.collation,
+                    .expression = attribute.expression,
+                    .is_virtual = attribute.is_virtual,
+                    .has_native_form = !rules.raw_text && rules.types.is_portable(attribute.type)});
+    if (sent) table.forms.push_back(rules.types.binary_form(attribute.type));
+    rules.types.collect_user_types(attribute.type, schema.user_types);
+  }
+  for (Leaf& leaf : table.leaves) {
+    for (const Attribute& attribute : leaf.relation.attributes) {
+      if (!is_sent(rules, attribute)) continue;
+      leaf.fields.push_back(
+          {.type = attribute.type,
+           .modifier = attribute.modifier,
+           .column = column_named(schema, attribute.name),
+           .is_versioned = rules.types.binary_form(attribute.type) == pg::BinaryForm::versioned_text});
+    }
+  }
+}
+
+/// The identity index, else the primary key, provided that the log gives all of it for every leaf.
+void choose_key(const Relation& root, ChosenTable& table) {
+  Schema& schema = table.schema;
+  for (const Names& key : {names_of(root, root.identity_index), names_of(root, root.primary_key)}) {
+    const auto is_logged = [&](const std::string& name) {
+      return column_named(schema, name) < schema.columns.size() &&
+             std::ranges::all_of(
+                 table.leaves,
+                 [&](const Leaf& leaf) { return std::ranges::contains(identity_of(leaf.relation), name); });
+    };
+    if (key.empty() || !std::ranges::all_of(key, is_logged)) continue;
+    for (const std::string& name : key) schema.key.push_back(column_named(schema, name));
+    return;
+  }
+}
+
+/// A finding with one statement for each leaf that `applies` to, if there is any.
+template <class Applies, class Statement>
+std::optional<Finding> for_leaves(const ChosenTable& table, Applies applies, Finding finding,
+                                  Statement statement) {
+  bool found = false;
+  for (const Leaf& leaf : table.leaves) {
+    if (!applies(leaf)) continue;
+    found = true;
+    std::string text = statement(leaf.relation);
+    if (!text.empty() && !std::ranges::contains(finding.statements, text))
+      finding.statements.push_back(std::move(text));
+  }
+  if (!found) return std::nullopt;
+  finding.cause = std::format("Cannot capture {}: {}", table.schema.name.text(), finding.cause);
+  return finding;
+}
+
+template <class Applies>
+std::optional<Finding> for_leaves(const ChosenTable& table, Applies applies, Finding finding) {
+  return for_leaves(table, applies, std::move(finding), [](const Relation&) { return std::string(); });
+}
+
+std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable& table) {
+  const Schema& schema = table.schema;
+  if (schema.columns.empty()) {
+    return Finding{.cause = std::format("Cannot capture {}: it has no columns.", schema.name.text()),
+                   .fix = "Add it to source.exclude."};
+  }
+  if (auto found =
+          for_leaves(table, [](const Leaf& leaf) { return !leaf.relation.is_logged; },
+                     {.cause = "it or a partition is unlogged or foreign, so its changes are not in the log.",
+                      .fix = "Make that a logged table, or add it to source.exclude."})) {
+    return found;
+  }
+  if (auto found = for_leaves(
+          table,
+          [&](const Leaf& leaf) {
+            return leaf.fields.size() != schema.columns.size() ||
+                   std::ranges::contains(leaf.fields, schema.columns.size(), &Layout::Field::column);
+          },
+          {.cause = "its partitions do not agree on which columns are generated.",
+           .fix = "Make them agree, or choose the partitions themselves in source.tables."})) {
+    return found;
+  }
+  if (auto found = for_leaves(
+          table,
+          [&](const Leaf& leaf) {
+            // Without a key it would take REPLICA IDENTITY FULL.
+            return rules.identity_needs_generated &&
+                   std::ranges::any_of(schema.computed, [&](const Column& column) {
+                     return schema.key.empty() ||
+                            std::ranges::contains(identity_of(leaf.relation), column.name);
+                   });
+          },
+          {.cause =
+               "its replica identity would hold a generated column that the log leaves out, so publishing it "
+               "would make its updates fail.",
+           .fix = "Give it a primary key of ordinary columns, and REPLICA IDENTITY DEFAULT."})) {
+    return found;
+  }
+  return for_leaves(
+      table, [&](const Leaf& leaf) { return schema.key.empty() && leaf.relation.identity != 'f'; },
+      {.cause =
+           "it has no primary key or replica identity that the log carries, so publishing it would make its "
+           "updates and deletes fail.",
+       .fix = "Add a primary key, add it to source.exclude, or have whole rows logged:"},
+      [](const Relation& leaf) {
+        return std::format("ALTER TABLE {} REPLICA IDENTITY FULL", pg::identifier(leaf.name));
+      });
+}
+
+std::optional<Finding> rights_problem(const TableRules& rules, const ChosenTable& table) {
+  if (auto found = for_leaves(
+          table, [](const Leaf& leaf) { return !leaf.relation.may_read; },
+          {.cause = std::format("the role {} may not read it.", rules.role),
+           .fix = "Grant it SELECT:",
+           .statements = {std::format("GRANT USAGE ON SCHEMA {} TO {}",
+                                      pg::identifier(table.schema.name.schema), rules.role)}},
+          [&](const Relation& leaf) {
+            return std::format("GRANT SELECT ON {} TO {}", pg::identifier(leaf.name), rules.role);
+          })) {
+    return found;
+  }
+  if (auto found = for_leaves(
+          table, [](const Leaf& leaf) { return leaf.relation.hides_rows; },
+          {.cause = std::format("row security hides rows from the role {}.", rules.role),
+           .fix = "Let the role see all rows:"},
+          [&](const Relation&) { return std::format("ALTER ROLE {} BYPASSRLS", rules.role); })) {
+    return found;
+  }
+  return for_leaves(
+      table, [&](const Leaf& leaf) { return rules.options.owns_publication() && !leaf.relation.may_alter; },
+      {.cause = std::format("the role {} does not own it, and so cannot publish it.", rules.role),
+       .fix = "Name a publication made by its owner in source.publication, or grant membership:"},
+      [&](const Relation& leaf) {
+        return std::format("GRANT {} TO {}", pg::identifier(leaf.owner), rules.role);
+      });
+}
+
+std::optional<Finding> publication_problem(const TableRules& rules, const ChosenTable& table) {
+  const std::string publication = pg::identifier(rules.options.publication_name());
+  if (auto found =
+          for_leaves(table,
+                     [&](const Leaf& leaf) {
+                       return leaf.relation.is_filtered || (rules.via_root && leaf.relation.parent != 0);
+                     },
+                     {.cause = std::format(
+                          "the publication {} has a row filter, a column list or publish_via_partition_root, "
+                          "which hide changes.",
+                          publication),
+                      .fix = "Publish the whole table without these."})) {
+    return found;
+  }
+  return for_leaves(
+      table, [&](const Leaf& leaf) { return !rules.options.owns_publication() && !leaf.is_published; },
+      {.cause = std::format("it is not in the publication {}.", publication),
+       .fix = std::format(
+           "Add it to source.exclude, or have the publication's owner run ALTER PUBLICATION {} ADD "
+           "TABLE {}.",
+           publication, pg::identifier(table.schema.name))});
+}
+
+}  // namespace
+
+void TableRules::describe(const Relation& root, ChosenTable& table) const {
+  describe_columns(*this, root, table);
+  choose_key(root, table);
+  for (const auto find_problem : {shape_problem, rights_problem, publication_problem}) {
+    if (!table.problem) table.problem = find_problem(*this, table);
+  }
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "sources/postgres/capture/catalog.h"
+
+namespace tc::pgsource {
+
+/// What decides a table's schema, and whether it can be captured.
+struct TableRules {
+  const Options& options;
+  const pg::TypeCatalog& types;
+  /// Ours, quoted.
+  std::string role;
+  /// The log carries stored generated columns.
+  bool sends_generated = false;
+  bool via_root = false;
+  /// The server fails writes to a published table whose identity has a column that is not sent.
+  bool identity_needs_generated = false;
+  bool raw_text = false;
+
+  /// Fills in the schema, the leaves' fields and the problem. All attributes must have been read.
+  void describe(const Relation& root, ChosenTable& table) const;
+};
+
+}  // namespace tc::pgsource

@@ -1,0 +1,215 @@
+#include "sources/postgres/decode/pgoutput.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "sources/postgres/decode/lsn.h"
+#include "sources/postgres/decode/visibility.h"
+
+namespace tc::pgsource {
+
+void PgoutputDecoder::set_layouts(Layouts layouts) {
+  layouts_ = std::move(layouts);
+  const auto forget = [](Descriptions& descriptions) {
+    for (Described& described : descriptions | std::views::values) described.is_resolved = false;
+  };
+  forget(descriptions_);
+  for (Open& open : streamed_ | std::views::values) forget(open.descriptions);
+}
+
+bool PgoutputDecoder::restart() {
+  const bool any = whole_ || !streamed_.empty();
+  if (whole_) sink_.abort(whole_->ended.commit.txn);
+  for (const Xid xid : streamed_ | std::views::keys) sink_.abort(xid);
+  whole_.reset();
+  streamed_.clear();
+  block_ = nullptr;
+  descriptions_.clear();
+  return any;
+}
+
+std::optional<EndedTransaction> PgoutputDecoder::feed(std::string_view message) {
+  WireReader wire(message);
+  const char type = wire.tag();
+  if (std::string_view("BScA").contains(type) && (whole_ || block_ != nullptr)) {
+    throw malformed("a transaction inside another");
+  }
+  switch (type) {
+    case 'B':
+      wire.bytes(sizeof(Lsn) + sizeof(std::int64_t));  // The commit repeats these.
+      whole_.emplace().ended.commit.txn = wire.number<Xid>();
+      break;
+    case 'C': {
+      if (!whole_) throw malformed("a commit without a beginning");
+      Open open = std::move(*whole_);
+      whole_.reset();
+      return end(std::move(open), wire);
+    }
+    case 'S': {
+      const auto xid = wire.number<Xid>();
+      block_ = &streamed_[xid];
+      block_->ended.commit.txn = xid;
+      break;
+    }
+    case 'E':
+      block_ = nullptr;
+      break;
+    case 'c': {
+      auto node = streamed_.extract(wire.number<Xid>());
+      if (node.empty()) throw malformed("a commit without a beginning");
+      // The server takes these as known from here on.
+      for (auto& [relation, described] : node.mapped().descriptions)
+        descriptions_[relation] = std::move(described);
+      return end(std::move(node.mapped()), wire);
+    }
+    case 'A': {
+      const auto xid = wire.number<Xid>();
+      abort(xid, wire.number<Xid>());
+      break;
+    }
+    case 'O':  // The origin of a transaction that was itself replicated.
+      break;
+    default:
+      feed_content(type, wire);
+  }
+  return std::nullopt;
+}
+
+PgoutputDecoder::Open& PgoutputDecoder::current() {
+  if (block_ != nullptr) return *block_;
+  if (!whole_) throw malformed("a change outside any transaction");
+  return *whole_;
+}
+
+void PgoutputDecoder::feed_content(char type, WireReader& wire) {
+  const Xid xid = block_ != nullptr ? wire.number<Xid>() : 0;
+  switch (type) {
+    case 'I':
+    case 'U':
+    case 'D':
+      note_subtransaction(xid);
+      return row_change(type, wire);
+    case 'T':
+      note_subtransaction(xid);
+      return truncate(wire);
+    case 'R': {
+      current().ended.may_follow_ddl = true;
+      const auto relation = wire.number<Oid>();
+      (block_ != nullptr ? block_->descriptions : descriptions_)[relation] = {.body =
+                                                                                  std::string(wire.rest())};
+      return;
+    }
+    case 'M': {
+      const bool transactional = (wire.number<std::uint8_t>() & 1U) != 0;
+      wire.number<Lsn>();
+      if (transactional && wire.text() == kMarkerPrefix) current().has_marker = true;
+      return;
+    }
+    case 'Y':  // A type's name. The catalog tells more.
+      return;
+    default:
+      throw malformed("a message of an unknown kind");
+  }
+}
+
+// While a subtransaction is open, later ids go to its descendants only. So rolling one back discards all
+// from the first change whose id is not earlier.
+void PgoutputDecoder::note_subtransaction(Xid xid) {
+  if (block_ == nullptr) return;
+  const TxnId txn = block_->ended.commit.txn;
+  const Xid latest = block_->savepoints.empty() ? static_cast<Xid>(txn) : block_->savepoints.back().first;
+  if (precedes(latest, xid)) block_->savepoints.emplace_back(xid, sink_.mark(txn));
+}
+
+void PgoutputDecoder::abort(Xid xid, Xid subtransaction) {
+  const auto found = streamed_.find(xid);
+  if (found == streamed_.end()) return;
+  if (xid == subtransaction) {
+    streamed_.erase(found);
+    return sink_.abort(xid);
+  }
+  auto& savepoints = found->second.savepoints;
+  const auto first = std::ranges::partition_point(
+      savepoints, [&](const auto& point) { return precedes(point.first, subtransaction); });
+  if (first == savepoints.end()) return;
+  sink_.rollback_to(xid, first->second);
+  savepoints.erase(first, savepoints.end());
+}
+
+const Layout* PgoutputDecoder::readable_layout(Oid relation) {
+  Descriptions& descriptions =
+      block_ != nullptr && block_->descriptions.contains(relation) ? block_->descriptions : descriptions_;
+  const auto found = descriptions.find(relation);
+  if (found == descriptions.end()) throw malformed("a change to a table that it had not described");
+  Described& described = found->second;
+  if (!described.is_resolved) {
+    const auto layout = layouts_.find(relation);
+    described.layout = layout == layouts_.end() ? nullptr : &layout->second;
+    described.is_readable = described.layout != nullptr && fits(described.body, *described.layout, charset_);
+    described.is_resolved = true;
+  }
+  if (described.is_readable) return described.layout;
+  if (described.layout != nullptr) mark_unreadable(described.layout->schema->number);
+  return nullptr;
+}
+
+void PgoutputDecoder::mark_unreadable(SchemaNumber schema) {
+  std::vector<SchemaNumber>& unreadable = current().ended.unreadable;
+  if (!std::ranges::contains(unreadable, schema)) unreadable.push_back(schema);
+}
+
+void PgoutputDecoder::row_change(char type, WireReader& wire) {
+  const TxnId txn = current().ended.commit.txn;
+  const Layout* layout = readable_layout(wire.number<Oid>());
+  if (layout == nullptr) return;
+
+  Change change{.op = type == 'I' ? Op::insert : Op::update, .schema = layout->schema->number};
+  char part = wire.tag();
+  if (type != 'I' && (part == 'K' || part == 'O')) {
+    change.before = tuples_.old_row(wire, *layout);
+    if (type == 'U') part = wire.tag();
+  } else if (type == 'D' || (type == 'U' && layout->schema->key.empty())) {
+    throw malformed("a change that does not say which row it is for");
+  }
+  if (type == 'D') {
+    change.op = Op::remove;
+  } else {
+    if (part != 'N') throw malformed("a change without its new row");
+    change.after = tuples_.new_row(wire, *layout, !change.before.empty());
+  }
+  sink_.change(txn, change);
+  tuples_.trim();
+}
+
+void PgoutputDecoder::truncate(WireReader& wire) {
+  const TxnId txn = current().ended.commit.txn;
+  const auto relations = wire.number<std::uint32_t>();
+  wire.tag();  // CASCADE and RESTART IDENTITY. The list already has every table that was reached.
+  std::map<SchemaNumber, std::size_t> spared;
+  for (std::uint32_t at = 0; at < relations; ++at) {
+    if (const Layout* layout = readable_layout(wire.number<Oid>())) {
+      --spared.try_emplace(layout->schema->number, layout->siblings).first->second;
+    }
+  }
+  for (const auto& [schema, partitions] : spared) {
+    if (partitions == 0) {
+      sink_.change(txn, {.op = Op::truncate, .schema = schema});
+    } else {
+      mark_unreadable(schema);
+    }
+  }
+}
+
+EndedTransaction PgoutputDecoder::end(Open open, WireReader& wire) {
+  EndedTransaction& ended = open.ended;
+  wire.tag();  // Unused flags.
+  ended.commit_lsn = wire.number<Lsn>();
+  ended.commit.position = position_of(wire.number<Lsn>());
+  ended.commit.time_us = static_cast<std::int64_t>(wire.number<std::uint64_t>() + kEpochOffsetUs);
+  ended.is_empty = !open.has_marker && ended.unreadable.empty() && sink_.mark(ended.commit.txn) == 0;
+  return std::move(ended);
+}
+
+}  // namespace tc::pgsource

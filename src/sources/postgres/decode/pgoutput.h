@@ -1,0 +1,83 @@
+#pragma once
+
+// Decodes pgoutput's protocol 2. A small transaction comes whole, after its commit. A large one is
+// streamed in blocks while it runs, between other transactions, and ends in a commit or an abort.
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "connector/source.h"
+#include "sources/postgres/decode/relation.h"
+
+namespace tc::pgsource {
+
+/// The prefix of the logical messages that we write, to have a commit at a known place.
+constexpr std::string_view kMarkerPrefix = "twincommit";
+
+/// A transaction whose changes are all with the sink, which has yet to be told to commit or abort it.
+struct EndedTransaction {
+  Commit commit;
+  /// Where the commit record starts. Reading from there delivers the transaction again.
+  Lsn commit_lsn = 0;
+  /// It has nothing for us, and another reading of the log might leave it out.
+  bool is_empty = false;
+  /// The server described a table anew, as it does after any DDL.
+  bool may_follow_ddl = false;
+  std::vector<SchemaNumber> unreadable;
+};
+
+/// Does no I/O. Throws `corrupt` for malformed input.
+class PgoutputDecoder {
+ public:
+  /// Both must outlive the decoder.
+  PgoutputDecoder(LogSink& sink, const Charset& charset) : sink_(sink), charset_(charset), tuples_(charset) {}
+
+  /// Changes to relations that are not among these are passed over.
+  void set_layouts(Layouts layouts);
+  [[nodiscard]] std::optional<EndedTransaction> feed(std::string_view message);
+  /// Aborts the transactions that have not ended, before the log is read again. True if there were any.
+  bool restart();
+
+ private:
+  /// The last Relation message for one relation, and what has been made of it.
+  struct Described {
+    std::string body;
+    bool is_resolved = false;
+    const Layout* layout = nullptr;
+    bool is_readable = false;
+  };
+  using Descriptions = std::unordered_map<Oid, Described>;
+
+  struct Open {
+    EndedTransaction ended;
+    bool has_marker = false;
+    /// Only for a streamed transaction, whose DDL the others do not see yet.
+    Descriptions descriptions;
+    /// Where each subtransaction's changes start, in the order of their ids.
+    std::vector<std::pair<Xid, LogSink::Mark>> savepoints;
+  };
+
+  Open& current();
+  void feed_content(char type, WireReader& wire);
+  void note_subtransaction(Xid xid);
+  const Layout* readable_layout(Oid relation);
+  void mark_unreadable(SchemaNumber schema);
+  void row_change(char type, WireReader& wire);
+  void truncate(WireReader& wire);
+  void abort(Xid xid, Xid subtransaction);
+  EndedTransaction end(Open open, WireReader& wire);
+
+  LogSink& sink_;
+  const Charset& charset_;
+  TupleDecoder tuples_;
+  Layouts layouts_;
+  Descriptions descriptions_;
+  std::optional<Open> whole_;
+  std::unordered_map<Xid, Open> streamed_;
+  /// The entry of `streamed_` whose block is being read.
+  Open* block_ = nullptr;
+};
+
+}  // namespace tc::pgsource

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "model/row.h"
+#include "model/schema.h"
+#include "sources/postgres/decode/charset.h"
+#include "sources/postgres/decode/wire.h"
+
+namespace tc::pgsource {
+
+/// What the log must carry for an ordinary table or a leaf partition, going by the catalog.
+struct Layout {
+  struct Field {
+    Oid type = 0;
+    std::int32_t modifier = 0;
+    /// In the schema. A partition may order its columns otherwise than its root.
+    std::size_t column = 0;
+    /// The binary form starts with a version byte.
+    bool is_versioned = false;
+
+    bool operator==(const Field&) const = default;
+  };
+
+  SchemaPtr schema;
+  std::vector<Field> fields;
+  /// How many relations the table is made of.
+  std::size_t siblings = 1;
+};
+
+using Layouts = std::unordered_map<Oid, Layout>;
+
+/// Whether rows that follow a Relation message can be read by `layout`. `body` starts after the OID.
+[[nodiscard]] bool fits(std::string_view body, const Layout& layout, const Charset& charset);
+
+/// Turns pgoutput's tuples into rows.
+class TupleDecoder {
+ public:
+  /// `charset` must outlive the decoder.
+  explicit TupleDecoder(const Charset& charset) : charset_(charset) {}
+
+  /// Each reads one tuple. The row is valid until the same function is called again.
+  Row old_row(WireReader& wire, const Layout& layout);
+  /// With `after_old`, what the old row just read has stands in for unchanged cells.
+  Row new_row(WireReader& wire, const Layout& layout, bool after_old);
+  /// Frees what a very large row took.
+  void trim();
+
+ private:
+  struct Value {
+    char tag = 0;
+    bool is_versioned = false;
+    std::string_view bytes;
+  };
+
+  static void read(WireReader& wire, const Layout& layout, std::vector<Value>& values);
+  Row pack(const std::vector<Value>& values, const Schema& schema, std::string& row) const;
+
+  const Charset& charset_;
+  std::vector<Value> old_values_;
+  std::vector<Value> new_values_;
+  std::string old_row_;
+  std::string new_row_;
+};
+
+}  // namespace tc::pgsource

@@ -1,0 +1,81 @@
+#include "sources/postgres/log/backlog.h"
+
+#include <absl/strings/str_join.h>
+
+#include "sources/postgres/decode/lsn.h"
+#include "sources/postgres/log/copy_out.h"
+
+namespace tc::pgsource {
+namespace {
+
+constexpr Lsn kLeastBacklogBytes = 4 * kMiB;
+constexpr Lsn kStretchBytes = 256 * kMiB;
+constexpr std::size_t kTemporaryFileKiB = kMiB;
+
+struct Extent {
+  Lsn restart = 0;
+  Lsn confirmed = 0;
+  Lsn flushed = 0;
+
+  /// Each call decodes again from `restart`, which an open transaction can hold far back.
+  [[nodiscard]] bool is_worthwhile() const {
+    return flushed >= confirmed + kLeastBacklogBytes && confirmed - restart <= 2 * kStretchBytes;
+  }
+};
+
+Extent extent_of(pg::Connection& connection, const std::string& slot) {
+  const pg::Result result = connection.query(
+      "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() AS flushed FROM "
+      "pg_replication_slots "
+      "WHERE slot_name = $1 AND restart_lsn IS NOT NULL",
+      {slot});
+  if (result.empty()) return {};
+  return {.restart = parse_lsn(result.front().text("restart_lsn")),
+          .confirmed = parse_lsn(result.front().text("confirmed_flush_lsn")),
+          .flushed = parse_lsn(result.front().text("flushed"))};
+}
+
+}  // namespace
+
+bool BacklogReader::is_worthwhile(pg::Connection& connection, const std::string& slot) {
+  if (!extent_of(connection, slot).is_worthwhile()) return false;
+  const char* may_limit = connection.server_version() >= 150000
+                              ? "has_parameter_privilege('temp_file_limit', 'SET')"
+                              : "current_setting('is_superuser')::bool";
+  // The copy never takes the last free slot.
+  return connection
+      .run(std::format("SELECT ({} OR (SELECT setting::int BETWEEN 0 AND {} FROM pg_settings "
+                       "               WHERE name = 'temp_file_limit')) AND (SELECT count(*) + 1 FROM "
+                       "pg_replication_slots) < current_setting('max_replication_slots')::int AS may",
+                       may_limit, kTemporaryFileKiB))
+      .front()
+      .flag("may");
+}
+
+BacklogReader::BacklogReader(const pg::Endpoint& endpoint, const std::stop_token& stop, StreamOptions options)
+    : connection_(endpoint, stop),
+      options_(std::move(options)),
+      copy_(std::format("twincommit_backlog_{}", connection_.backend_pid())) {
+  connection_.run(
+      std::format("{} SET work_mem = '64MB'; SELECT set_config(name, '{}', false) FROM pg_settings "
+                  "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND {};"
+                  "SELECT pg_copy_logical_replication_slot({}, {}, true)",
+                  kDecodingSettings, kTemporaryFileKiB, kTemporaryFileKiB, pg::literal(options_.slot),
+                  pg::literal(copy_)));
+}
+
+bool BacklogReader::read_stretch(const std::function<void(std::string_view)>& on_message) {
+  const Extent extent = extent_of(connection_, copy_);
+  const Lsn end = std::min(extent.flushed, extent.confirmed + kStretchBytes);
+  const std::string list =
+      absl::StrJoin(options_.for_plugin(), ", ", [](std::string* to, const auto& option) {
+        *to += pg::literal(option.first) + ", " + pg::literal(option.second);
+      });
+  copy_out(connection_, options_.raw_text,
+           std::format("SELECT data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, {})",
+                       pg::literal(copy_), lsn_text(end), list),
+           [&](Row row) { on_message(row.substr(kRowHeaderBytes + Cell::kHeaderBytes)); });
+  return end < extent.flushed && extent_of(connection_, copy_).is_worthwhile();
+}
+
+}  // namespace tc::pgsource

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "clients/postgres/connect.h"
+#include "connector/table_filter.h"
+
+namespace tc::pgsource {
+
+struct Options {
+  std::string pipeline;
+  pg::Endpoint endpoint;
+  TableFilter tables;
+  /// The user's own publication, which is never altered. Empty to have one made.
+  std::string publication;
+
+  [[nodiscard]] bool owns_publication() const { return publication.empty(); }
+  [[nodiscard]] std::string own_publication() const { return "twincommit_" + pipeline; }
+  [[nodiscard]] std::string publication_name() const {
+    return owns_publication() ? own_publication() : publication;
+  }
+};
+
+}  // namespace tc::pgsource

@@ -1,0 +1,96 @@
+#include "sources/postgres/source.h"
+
+#include <algorithm>
+
+#include "sources/postgres/capture/capture.h"
+#include "sources/postgres/capture/control.h"
+#include "sources/postgres/capture/publication.h"
+#include "sources/postgres/capture/server_checks.h"
+#include "sources/postgres/capture/slot.h"
+
+namespace tc::pgsource {
+namespace {
+
+class PostgresSource final : public Source {
+ public:
+  explicit PostgresSource(Options options) : options_(std::move(options)) {}
+
+  SourceReport check(const std::optional<Checkpoint>& stored, std::stop_token stop) override {
+    return Control(options_.endpoint, stop).with([&](pg::Connection& connection) {
+      const Catalog catalog = read_catalog(connection, options_, read_charset(connection));
+      const Slot slot(connection, options_.pipeline);
+      const std::optional<Slot::State> slot_state = slot.state(connection);
+      SourceReport report{.findings = check_server(connection, options_, catalog, !slot_state),
+                          .database_identity = connection.database_identity()};
+      if (std::ranges::all_of(report.findings, &Finding::is_warning)) {
+        try {
+          Walsender walsender(options_.endpoint, stop);
+          if (stored && !stored->resume.empty()) {
+            slot.require_no_gap(connection, walsender, *stored);
+            require_same_publication(options_, catalog.publication,
+                                     Resume::parse(stored->resume).publication_stamp);
+          }
+        } catch (const Error& error) {
+          if (error.kind() == ErrorKind::transient) throw;
+          report.findings.push_back({.cause = error.what(), .fix = error.fix()});
+        }
+      }
+      if (!stored && slot_state) report.findings.push_back(foreign_slot(slot));
+      report.findings.append_range(catalog.findings);
+      for (const ChosenTable& table : catalog.tables) {
+        report.tables.push_back(
+            {.schema = std::make_shared<const Schema>(table.schema), .problem = table.problem});
+      }
+      return report;
+    });
+  }
+
+  void execute(const std::string& statement) override {
+    Control(options_.endpoint, {}).with([&](pg::Connection& connection) { connection.run(statement); });
+  }
+
+  std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
+    return open_capture(options_, state, stop);
+  }
+
+  LogGauges gauges(const Checkpoint& checkpoint) override {
+    pg::Connection connection(options_.endpoint, {});
+    return Slot(connection, options_.pipeline).gauges(connection, lsn_of(checkpoint.position));
+  }
+
+  void drop(bool evict) override {
+    Control(options_.endpoint, {}).with([&](pg::Connection& connection) {
+      const Slot slot(connection, options_.pipeline);
+      if (evict) slot.evict_user(connection);
+      if (const auto state = slot.state(connection); state && state->user != 0) {
+        throw Error(ErrorKind::needs_operator,
+                    std::format("The replication slot {} is in use by process {} of the source.", slot.name(),
+                                state->user),
+                    "Stop the pipeline of the same name that reads it, or give this one another name.");
+      }
+      slot.drop(connection);
+      if (options_.publication != options_.own_publication())
+        drop_publication(connection, options_.own_publication());
+    });
+  }
+
+ private:
+  [[nodiscard]] static Finding foreign_slot(const Slot& slot) {
+    return {
+        .cause =
+            std::format("The source has this pipeline's replication slot {}, but the target has no state for "
+                        "it: the target was wiped or rolled back, or another pipeline has the same name.",
+                        slot.name()),
+        .fix = "Give this pipeline another name, or run `twincommit resync --all` to take the slot over."};
+  }
+
+  Options options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> make_source(Options options) {
+  return std::make_unique<PostgresSource>(std::move(options));
+}
+
+}  // namespace tc::pgsource

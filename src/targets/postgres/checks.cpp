@@ -1,0 +1,102 @@
+#include "targets/postgres/checks.h"
+
+#include <algorithm>
+#include <format>
+#include <map>
+
+#include "targets/postgres/ddl.h"
+#include "targets/postgres/placement.h"
+#include "targets/postgres/session.h"
+
+namespace tc::pgtarget {
+namespace {
+
+/// The statement that would let us create things in `schema`.
+std::string grant_to_create(pg::Connection& connection, const std::string& schema) {
+  const pg::Result where = connection.query(
+      "SELECT coalesce((SELECT format('USAGE, CREATE ON SCHEMA %I', nspname) FROM pg_namespace WHERE nspname "
+      "= $1), "
+      "format('CREATE ON DATABASE %I', current_database())) AS rights",
+      {schema});
+  return std::format("GRANT {} TO {}", where.front().text("rights"), pg::identifier(connection.role()));
+}
+
+/// Runs `attempt`, which makes `what` in `schema`, and rolls it back.
+template <std::invocable Attempt>
+std::optional<Finding> rehearse(pg::Connection& connection, const std::string& what,
+                                const std::string& schema, Attempt attempt) {
+  try {
+    connection.run(std::format("BEGIN; SELECT pg_advisory_xact_lock({})", lock_key(Lock::ddl, "")));
+    std::optional<Finding> finding = attempt();
+    connection.run("ROLLBACK");
+    return finding;
+  } catch (const pg::ServerError& error) {
+    if (error.kind() == ErrorKind::transient) throw;
+    connection.run("ROLLBACK");
+    Finding finding{.cause = std::format("Cannot create {}. {}", what, error.what()),
+                    .fix = "Create what it needs in the target, or leave the table out with source.exclude."};
+    if (error.sqlstate() == pg::sqlstate::kInsufficientPrivilege) {
+      finding.fix = "Grant the right:";
+      finding.statements = {grant_to_create(connection, schema)};
+    }
+    return finding;
+  }
+}
+
+std::optional<Finding> check_table(pg::Connection& connection, const Options& options, const Schema& schema) {
+  const TableName destination = options.destination(schema.name);
+  return rehearse(connection, destination.text(), destination.schema, [&] {
+    const Placement placement = place(connection, options, schema);
+    std::optional<Finding> finding = placement.refusal;
+    if (!finding) finding = create_prerequisites(connection, destination, schema);
+    if (!finding && placement.way == Placement::Way::create) create_table(connection, destination, schema);
+    return finding;
+  });
+}
+
+std::optional<Finding> check_server(pg::Connection& connection, const Options& options) {
+  if (connection.run("SELECT current_setting('transaction_read_only')::bool AS is").front().flag("is")) {
+    return Finding{.cause = "The target is a standby, or is read-only.",
+                   .fix = "Point target.url at a primary."};
+  }
+  return rehearse(connection, "the pipeline's state", options.state_schema, [&] {
+    StateStore(options).create(connection);
+    return std::optional<Finding>();
+  });
+}
+
+}  // namespace
+
+Findings check_target(const Options& options, const TargetCheck& request, const std::stop_token& stop) {
+  const auto connection = open_session(options, stop);
+  Findings findings;
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding && !std::ranges::contains(findings, *finding)) findings.push_back(std::move(*finding));
+  };
+  add(check_server(*connection, options));
+  if (!findings.empty() && findings.front().statements.empty()) return findings;
+
+  const bool is_source = connection->database_identity() == request.source_database_identity;
+  std::map<TableName, TableName> sources;
+  for (const SchemaPtr& schema : request.tables) {
+    const TableName destination = options.destination(schema->name);
+    const auto [other, is_first] = sources.emplace(destination, schema->name);
+    if (!is_first) {
+      add(Finding{.cause = std::format("Both {} and {} would go to {} in the target.", other->second.text(),
+                                       schema->name.text(), destination.text()),
+                  .fix = "Put both {schema} and {table} in target.table, or leave one of them out."});
+    } else if (is_source && request.source_filter.includes(destination) &&
+               !request.source_filter.excludes(destination)) {
+      add(Finding{
+          .cause =
+              std::format("The target is the source's own database, and {} would be both read and written.",
+                          destination.text()),
+          .fix = "Correct target.url, or have target.table name tables that source.tables does not match."});
+    } else {
+      add(check_table(*connection, options, *schema));
+    }
+  }
+  return findings;
+}
+
+}  // namespace tc::pgtarget

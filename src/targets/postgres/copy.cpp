@@ -1,0 +1,224 @@
+#include "targets/postgres/copy.h"
+
+#include <atomic>
+#include <format>
+#include <mutex>
+
+#include "io/log.h"
+#include "targets/postgres/ddl.h"
+#include "targets/postgres/placement.h"
+#include "targets/postgres/session.h"
+#include "targets/postgres/table_writer.h"
+
+// A copy is one transaction on a connection of its own, so the other tables go on meanwhile, and readers
+// see the old rows until it commits. Only a new table of several parts is loaded before that transaction,
+// under another name, so that several connections can fill it.
+
+namespace tc::pgtarget {
+namespace {
+
+using Way = Placement::Way;
+
+std::string staging_prefix(const Options& options) {
+  return std::format("{}{:08x}_", pg::kStagingPrefix,
+                     pg::stable_hash(options.state_schema + '/' + options.pipeline));
+}
+
+/// Feeds the copy's own transaction, in turns with other loaders.
+class SharedLoader final : public Loader {
+ public:
+  SharedLoader(std::mutex& mutex, TableWriter& writer, bool freeze)
+      : mutex_(mutex), writer_(writer), freeze_(freeze) {}
+
+  void write(std::string_view rows) override {
+    const std::scoped_lock lock(mutex_);
+    writer_.load(rows, freeze_);
+  }
+  void finish() override {}
+
+ private:
+  std::mutex& mutex_;
+  TableWriter& writer_;
+  bool freeze_;
+};
+
+/// Fills a staging table on a connection of its own.
+class StagingLoader final : public Loader {
+ public:
+  StagingLoader(pg::Pool& pool, const std::stop_token& stop, SchemaPtr schema, TargetTable table)
+      : pool_(pool),
+        connection_(pool.take(stop)),
+        writer_(*connection_, std::move(schema), std::move(table), /*may_index=*/false) {}
+
+  void write(std::string_view rows) override { writer_.load(rows, /*freeze=*/false); }
+  void finish() override {
+    writer_.end_load();
+    pool_.give_back(std::move(connection_));
+  }
+
+ private:
+  pg::Pool& pool_;
+  std::unique_ptr<pg::Connection> connection_;
+  TableWriter writer_;
+};
+
+class TableCopy final : public Copy {
+ public:
+  TableCopy(CopyContext context, SchemaPtr schema, std::stop_token stop)
+      : context_(context),
+        schema_(std::move(schema)),
+        stop_(std::move(stop)),
+        destination_(context.options.destination(schema_->name)),
+        name_(destination_),
+        connection_(context.pool.take(stop_)) {}
+
+  ~TableCopy() override {
+    if (!leaves_staging_) return;
+    try {
+      connection_.reset();
+      pg::Connection(context_.options.endpoint, {})
+          .run("SET statement_timeout = '3s'; DROP TABLE IF EXISTS " + pg::identifier(staging_));
+    } catch (const std::exception&) {
+      log::info(
+          std::format("The half-loaded table {} stays in the target until the next start.", staging_.text()));
+    }
+  }
+  TableCopy(const TableCopy&) = delete;
+  TableCopy& operator=(const TableCopy&) = delete;
+
+  void begin(std::size_t parts) {
+    prepare();
+    if (!is_new()) {
+      connection_->run("BEGIN");
+      if (placement_.way == Way::refill)
+        connection_->run("DELETE FROM " + describe().only(), pg::Rows::users);
+    } else {
+      static std::atomic<int> copies = 0;
+      staging_ = {
+          .schema = destination_.schema,
+          .table = std::format("{}{}_{}", staging_prefix(context_.options), context_.epoch, ++copies)};
+      leaves_staging_ = parts > 1;
+      if (leaves_staging_ || placement_.way == Way::replace) name_ = staging_;
+      if (!leaves_staging_) connection_->run("BEGIN");
+      create_table(*connection_, name_, *schema_);
+    }
+    table_ = describe();
+    writer_ = std::make_unique<TableWriter>(*connection_, schema_, table_, placement_.created);
+  }
+
+  [[nodiscard]] bool wants_native() const override { return writer_->takes_native(); }
+
+  [[nodiscard]] std::unique_ptr<Loader> loader() override {
+    if (leaves_staging_) return std::make_unique<StagingLoader>(context_.pool, stop_, schema_, table_);
+    return std::make_unique<SharedLoader>(mutex_, *writer_, /*freeze=*/is_new());
+  }
+
+  void finish_load() override {
+    writer_->end_load();
+    if (!is_new()) return;
+    blaming(schema_->name, [&] {
+      if (leaves_staging_) connection_->run("BEGIN");
+      // Naming it first names its key too. Nobody sees that name before the commit.
+      if (placement_.way == Way::create) take_name();
+      add_key(*connection_, name_, *schema_);
+    });
+    writer_.reset();
+  }
+
+  void write(std::string_view records) override {
+    if (!writer_)
+      writer_ = std::make_unique<TableWriter>(*connection_, schema_, describe(), placement_.created);
+    writer_->apply(records);
+    connection_->drain();
+  }
+
+  void publish(const TableRecord& record) override {
+    if (placement_.way == Way::replace) blaming(schema_->name, [&] { replace_table(); });
+    context_.store.save_copy(*connection_, context_.epoch, record, placement_.created);
+    connection_->drain();
+    connection_->run(std::format("COMMIT; SELECT pg_advisory_unlock({})", table_lock()), pg::Rows::users);
+    leaves_staging_ = false;
+    context_.pool.give_back(std::move(connection_));
+  }
+
+ private:
+  [[nodiscard]] bool is_new() const {
+    return placement_.way == Way::create || placement_.way == Way::replace;
+  }
+  [[nodiscard]] std::string table_lock() const { return lock_key(Lock::table, pg::identifier(destination_)); }
+
+  /// Decides the way, and commits the schemas and types: a new enum label is of no use before that.
+  void prepare() {
+    connection_->run(std::format("SELECT pg_advisory_lock({}); BEGIN; SELECT pg_advisory_xact_lock({})",
+                                 table_lock(), lock_key(Lock::ddl, "")));
+    placement_ = place(*connection_, context_.options, *schema_);
+    std::optional<Finding> refusal = placement_.refusal;
+    if (!refusal) refusal = create_prerequisites(*connection_, destination_, *schema_);
+    if (refusal) throw TableError(schema_->name, refusal->cause, refusal->full_fix());
+    connection_->run("COMMIT");
+  }
+
+  TargetTable describe() {
+    std::optional<TargetTable> table = describe_table(*connection_, types_, name_, *schema_);
+    if (!table)
+      throw Error(ErrorKind::transient, name_.text() + " was dropped from the target.",
+                  "Nothing: it is made again.");
+    return std::move(*table);
+  }
+
+  void take_name() {
+    if (name_ == destination_) return;
+    connection_->run(std::format("ALTER TABLE {} RENAME TO {}", pg::identifier(name_),
+                                 pg::identifier(destination_.table)));
+    name_ = destination_;
+  }
+
+  void replace_table() {
+    // The other tables wait meanwhile.
+    connection_->run("SET LOCAL lock_timeout = '5s'; DROP TABLE " + pg::identifier(destination_));
+    take_name();
+    const TableName index{.schema = destination_.schema, .table = destination_.table + "_pkey"};
+    if (!schema_->key.empty() &&
+        !connection_->query("SELECT WHERE to_regclass($1) IS NULL", {pg::identifier(index)}).empty()) {
+      connection_->run(
+          std::format("ALTER INDEX {} RENAME TO {}",
+                      pg::identifier({.schema = staging_.schema, .table = staging_.table + "_pkey"}),
+                      pg::identifier(index.table)));
+    }
+  }
+
+  CopyContext context_;
+  SchemaPtr schema_;
+  std::stop_token stop_;
+  TableName destination_;
+  TableName staging_;
+  /// What the table that is being filled is called now.
+  TableName name_;
+  /// The staging table is committed, so a rollback does not remove it.
+  bool leaves_staging_ = false;
+  std::unique_ptr<pg::Connection> connection_;
+  pg::TypeCatalog types_;
+  Placement placement_;
+  TargetTable table_;
+  std::mutex mutex_;
+  std::unique_ptr<TableWriter> writer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Copy> begin_copy(CopyContext context, const SchemaPtr& schema, std::size_t parts,
+                                 const std::stop_token& stop) {
+  auto copy = std::make_unique<TableCopy>(context, schema, stop);
+  blaming(schema->name, [&] { copy->begin(parts); });
+  return copy;
+}
+
+void drop_staging_tables(pg::Connection& connection, const Options& options) {
+  const pg::Result tables = connection.query(
+      "SELECT oid::regclass AS name FROM pg_class WHERE relname >= $1::name AND relname < ($1 || 'z')::name "
+      "AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')",
+      {staging_prefix(options)});
+  for (const pg::Tuple table : tables.tuples()) connection.run("DROP TABLE IF EXISTS " + table.text("name"));
+}
+
+}  // namespace tc::pgtarget

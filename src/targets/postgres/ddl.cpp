@@ -1,0 +1,120 @@
+#include "targets/postgres/ddl.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <format>
+#include <map>
+
+#include "targets/postgres/table.h"
+
+namespace tc::pgtarget {
+namespace {
+
+bool has_schema(pg::Connection& connection, const std::string& name) {
+  return !connection.query("SELECT FROM pg_namespace WHERE nspname = $1", {name}).empty();
+}
+
+// IF NOT EXISTS would take the right to create it even if it is there.
+void create_schema(pg::Connection& connection, const std::string& name) {
+  if (!has_schema(connection, name)) connection.run("CREATE SCHEMA " + pg::identifier(name));
+}
+
+Finding missing_extension(pg::Connection& connection, const UserType& type) {
+  const std::string extension = pg::identifier(type.extension);
+  const std::string schema = pg::identifier(type.schema);
+  Finding finding{
+      .cause = std::format("The target lacks the type {}, of the extension {}.", type.name, type.extension),
+      .fix = "Install the extension there, in the schema that it has in the source:"};
+  if (!has_schema(connection, type.schema))
+    finding.statements.push_back("CREATE SCHEMA IF NOT EXISTS " + schema);
+  if (connection.query("SELECT FROM pg_extension WHERE extname = $1", {type.extension}).empty()) {
+    finding.statements.push_back(
+        std::format("CREATE EXTENSION IF NOT EXISTS {} SCHEMA {} CASCADE", extension, schema));
+  } else {
+    finding.statements.clear();
+    finding.fix = std::format("Update that extension in the target, or move it to the schema {}.", schema);
+  }
+  return finding;
+}
+
+void add_labels(pg::Connection& connection, const UserType& wanted, const UserType& present) {
+  std::string before;
+  for (const std::string& label : wanted.labels | std::views::reverse) {
+    if (!std::ranges::contains(present.labels, label)) {
+      connection.run(std::format("ALTER TYPE {} ADD VALUE {}{}", wanted.name, pg::literal(label), before));
+    }
+    before = " BEFORE " + pg::literal(label);
+  }
+}
+
+std::optional<Finding> create_type(pg::Connection& connection, const UserType& type) {
+  const pg::Oid oid = connection.query("SELECT to_regtype($1)::oid AS oid", {type.name}).front().oid("oid");
+  if (oid == 0) {
+    if (!type.extension.empty()) return missing_extension(connection, type);
+    if (type.create_statement.empty()) {
+      return Finding{.cause = std::format("The target lacks the type {}.", type.name),
+                     .fix = "Create it there as it is in the source."};
+    }
+    create_schema(connection, type.schema);
+    connection.run(type.create_statement);
+    return std::nullopt;
+  }
+  pg::TypeCatalog types;
+  types.load(connection, {oid});
+  const UserType& present = types.description(oid);
+  if (present.structure != type.structure) {
+    return Finding{.cause = std::format("The type {} is {} in the target, and {} in the source.", type.name,
+                                        present.structure, type.structure),
+                   .fix = "Alter it to match, or drop it and the tables that use it from the target."};
+  }
+  add_labels(connection, type, present);
+  return std::nullopt;
+}
+
+std::string column_definition(pg::Connection& connection, const Schema& schema, const Column& column,
+                              bool is_computed) {
+  std::string text = std::format("{} {}", pg::identifier(column.name), wanted_type(schema, column));
+  if (schema.dialect != pg::kDialect) return text;
+  if (!column.collation.empty() &&
+      !connection.query("SELECT WHERE to_regcollation($1) IS NOT NULL", {column.collation}).empty()) {
+    text += " COLLATE " + column.collation;
+  }
+  if (is_computed) {
+    const bool is_virtual = column.is_virtual && connection.server_version() >= 180000;
+    text += std::format(" GENERATED ALWAYS AS ({}) {}", column.expression, is_virtual ? "VIRTUAL" : "STORED");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::optional<Finding> create_prerequisites(pg::Connection& connection, const TableName& destination,
+                                            const Schema& schema) {
+  create_schema(connection, destination.schema);
+  if (schema.dialect != pg::kDialect) return std::nullopt;
+  for (const UserType& type : schema.user_types) {
+    if (auto finding = create_type(connection, type)) return finding;
+  }
+  return std::nullopt;
+}
+
+void create_table(pg::Connection& connection, const TableName& name, const Schema& schema) {
+  std::map<std::uint32_t, std::string> columns;
+  for (const Column& column : schema.columns)
+    columns[column.id] = column_definition(connection, schema, column, false);
+  for (const Column& column : schema.computed)
+    columns[column.id] = column_definition(connection, schema, column, true);
+  connection.run(std::format("CREATE TABLE {} ({})", pg::identifier(name),
+                             absl::StrJoin(columns | std::views::values, ", ")));
+}
+
+void add_key(pg::Connection& connection, const TableName& name, const Schema& schema) {
+  if (schema.key.empty()) return;
+  const std::string columns = absl::StrJoin(schema.key, ", ", [&](std::string* to, std::size_t column) {
+    *to += pg::identifier(schema.columns[column].name);
+  });
+  connection.run(std::format("ALTER TABLE {} ADD PRIMARY KEY ({})", pg::identifier(name), columns));
+}
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "clients/postgres/connection.h"
+#include "connector/finding.h"
+
+namespace tc::pgtarget {
+
+/// Makes the schemas and types that a table needs, in the caller's transaction, and adds missing labels to
+/// enums. Stops at the first that takes the user, such as an extension, and returns that.
+[[nodiscard]] std::optional<Finding> create_prerequisites(pg::Connection& connection,
+                                                          const TableName& destination, const Schema& schema);
+
+/// Without its key, which is faster to build after the load.
+void create_table(pg::Connection& connection, const TableName& name, const Schema& schema);
+void add_key(pg::Connection& connection, const TableName& name, const Schema& schema);
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,119 @@
+#include "targets/postgres/row_set.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <format>
+#include <nlohmann/json.hpp>
+
+#include "clients/postgres/types.h"
+
+namespace tc::pgtarget {
+namespace {
+
+/// The start of an array's binary form. Packed cells follow.
+std::string array_header(Kind kind, std::size_t size) {
+  std::string header;
+  // Dimensions, flags, element type, length and lower bound.
+  for (const std::uint32_t field : {1U, 0U, pg::type_of(kind).oid, static_cast<std::uint32_t>(size), 1U}) {
+    append_big_endian(header, field);
+  }
+  return header;
+}
+
+bool is_undecodable(const Schema& schema, std::size_t column, Cell cell) {
+  return schema.may_be_undecodable && schema.columns[column].kind == Kind::text && cell.is_undecodable();
+}
+
+std::string hex_text(Cell undecodable) {
+  return "\\x" + absl::BytesToHexString(undecodable.value().substr(1));
+}
+
+}  // namespace
+
+void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::size_t> columns) {
+  std::vector<std::string> arrays;
+  for (const std::size_t column : columns)
+    arrays.push_back(array_header(schema_.columns[column].kind, rows.size()));
+  std::vector<std::vector<bool>> unchanged(columns.size());
+  std::vector<Cell> cells;
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    split_row(rows[row], cells);
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      const Cell cell = cells[columns[at]];
+      if (cell.is_unchanged()) {
+        unchanged[at].resize(rows.size());
+        unchanged[at][row] = true;
+        append_big_endian(arrays[at], Cell::kNull);
+      } else if (!is_undecodable(schema_, columns[at], cell)) {
+        arrays[at] += cell.packed();
+      } else if (schema_.is_key(columns[at])) {
+        append_cell(arrays[at], hex_text(cell));
+      } else {
+        append_big_endian(arrays[at], Cell::kNull);
+      }
+    }
+  }
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    add_array(std::format("{}{}", prefix, columns[at]), schema_.columns[columns[at]].kind,
+              std::move(arrays[at]));
+    if (unchanged[at].empty()) continue;
+    std::string flags = array_header(Kind::boolean, rows.size());
+    for (const bool flag : unchanged[at]) append_cell(flags, bytes_of(static_cast<char>(flag)));
+    add_array(std::format("u{}", columns[at]), Kind::boolean, std::move(flags));
+    with_unchanged_.push_back(columns[at]);
+  }
+}
+
+void RowSet::add_rescued(std::span<const Row> rows) {
+  std::string array = array_header(Kind::text, rows.size());
+  std::vector<Cell> cells;
+  for (const Row row : rows) {
+    split_row(row, cells);
+    nlohmann::json rescued;
+    for (std::size_t column = 0; column < cells.size(); ++column) {
+      if (is_undecodable(schema_, column, cells[column]))
+        rescued[schema_.columns[column].name] = hex_text(cells[column]);
+    }
+    if (rescued.is_null()) {
+      append_big_endian(array, Cell::kNull);
+    } else {
+      append_cell(array, rescued.dump());
+    }
+  }
+  add_array("rescued", Kind::text, std::move(array));
+}
+
+void RowSet::add_numbers(std::string_view name, std::span<const std::int64_t> numbers) {
+  std::string array = array_header(Kind::int64, numbers.size());
+  for (const std::int64_t number : numbers) append_cell(array, bytes_of(std::byteswap(number)));
+  add_array(name, Kind::int64, std::move(array));
+}
+
+void RowSet::add_array(std::string_view name, Kind kind, std::string array) {
+  parameters_.push_back({.bytes = std::move(array), .is_binary = true});
+  // In a select list, the calls run in step and store nothing.
+  outputs_.push_back(
+      std::format("unnest(${}::{}[]) AS {}", parameters_.size(), pg::type_of(kind).name, name));
+}
+
+bool RowSet::has_unchanged(std::size_t column) const {
+  return std::ranges::contains(with_unchanged_, column);
+}
+
+std::string RowSet::sql() const { return "(SELECT " + absl::StrJoin(outputs_, ", ") + ')'; }
+
+bool has_undecodable(const Schema& schema, std::span<const Row> rows) {
+  if (!schema.may_be_undecodable) return false;
+  std::vector<Cell> cells;
+  for (const Row row : rows) {
+    split_row(row, cells);
+    for (std::size_t column = 0; column < cells.size(); ++column) {
+      if (is_undecodable(schema, column, cells[column])) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "clients/postgres/connection.h"
+#include "model/row.h"
+
+namespace tc::pgtarget {
+
+/// Rows as a subquery over array parameters, one a column. That takes no temporary table, so a statement
+/// costs as little for one row as it does a row for many.
+class RowSet {
+ public:
+  /// Appends to `parameters`. Both must outlive the set.
+  RowSet(const Schema& schema, std::vector<pg::Parameter>& parameters)
+      : schema_(schema), parameters_(parameters) {}
+
+  /// Adds the outputs `<prefix><column>`, of each Kind's type. An unchanged cell is null there, and true in
+  /// `u<column>`. An undecodable one is null too, or its hex text if it is part of the key.
+  /// All lists of rows in one set are equally long.
+  void add(char prefix, std::span<const Row> rows, std::span<const std::size_t> columns);
+  /// Adds `rescued`: JSON with the hex text of each undecodable cell, or null.
+  void add_rescued(std::span<const Row> rows);
+  void add_numbers(std::string_view name, std::span<const std::int64_t> numbers);
+
+  [[nodiscard]] bool has_unchanged(std::size_t column) const;
+  /// In parentheses.
+  [[nodiscard]] std::string sql() const;
+
+ private:
+  void add_array(std::string_view name, Kind kind, std::string array);
+
+  const Schema& schema_;
+  std::vector<pg::Parameter>& parameters_;
+  std::vector<std::string> outputs_;
+  std::vector<std::size_t> with_unchanged_;
+};
+
+[[nodiscard]] bool has_undecodable(const Schema& schema, std::span<const Row> rows);
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "clients/postgres/connection.h"
+#include "model/state.h"
+#include "targets/postgres/options.h"
+
+namespace tc::pgtarget {
+
+/// Rises with each owner of a pipeline. Every commit checks it.
+using Epoch = std::int64_t;
+
+/// Which table of which pipeline a table of the target is the copy of.
+struct Claim {
+  std::string pipeline;
+  TableName source;
+  /// We made the table; else the user did.
+  bool created = false;
+  std::string definition;
+};
+
+/// The tables `pipelines` and `tables` in the state schema, which pipelines share.
+class StateStore {
+ public:
+  /// `options` must outlive the store.
+  explicit StateStore(const Options& options);
+
+  [[nodiscard]] bool exists(pg::Connection& connection) const;
+  [[nodiscard]] std::optional<PipelineState> load(pg::Connection& connection) const;
+  /// In the caller's transaction. Does nothing if the tables exist.
+  void create(pg::Connection& connection) const;
+  /// Waits for any commit of the last owner that is under way.
+  [[nodiscard]] Epoch raise_epoch(pg::Connection& connection) const;
+  void drop(pg::Connection& connection) const;
+
+  /// These enqueue statements in the caller's transaction. Draining throws if the epoch has passed.
+  void save(pg::Connection& connection, Epoch epoch, const Checkpoint& checkpoint) const;
+  void save(pg::Connection& connection, const TableRecord& record) const;
+  void save_copy(pg::Connection& connection, Epoch epoch, const TableRecord& record, bool created) const;
+
+  [[nodiscard]] std::optional<Claim> claim_on(pg::Connection& connection, pg::Oid relation) const;
+  /// The present name of each source table's copy, where that still exists.
+  [[nodiscard]] std::map<TableName, TableName> copies(pg::Connection& connection) const;
+  [[nodiscard]] std::vector<TableRecord> awaiting_resync(pg::Connection& connection) const;
+  void request_resync(pg::Connection& connection, std::span<const TableName> tables) const;
+
+ private:
+  [[nodiscard]] std::vector<TableRecord> records(pg::Connection& connection,
+                                                 std::string_view condition) const;
+
+  const Options& options_;
+  std::string pipelines_;
+  std::string tables_;
+};
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,199 @@
+#include "targets/postgres/statements.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <numeric>
+
+// In these statements t is the table, o is the table as it was before, and s is the set of rows.
+
+namespace tc::pgtarget {
+namespace {
+
+/// Where the row index leaves columns out, many rows may share a hash, and one scan is the safer way to
+/// find more rows than this.
+constexpr std::size_t kMostLookupsByPartialHash = 200;
+
+/// Types of Kind::text whose cast to text is immutable, as an index needs.
+constexpr auto kHashableText =
+    std::to_array<std::string_view>({"text", "character varying", "bpchar", "json", "jsonb"});
+
+template <class Format>
+std::string list(const std::vector<std::size_t>& columns, Format format, std::string_view separator = ", ") {
+  return absl::StrJoin(columns, separator,
+                       [&](std::string* to, std::size_t column) { *to += format(column); });
+}
+
+/// An equality that only an index lookup can serve. Given a plain one, the planner may walk the whole index
+/// of a table that it takes to be small.
+std::string lookup(const std::string& indexed, std::string_view equality, const std::string& value) {
+  return std::format("{} {} ANY (ARRAY[{}])", indexed, equality, value);
+}
+
+}  // namespace
+
+Statements::Statements(const Schema& schema, const TargetTable& table) : schema_(schema), table_(table) {
+  for (std::size_t column = 0; column < table.columns.size(); ++column) {
+    all_.push_back(column);
+    if (table.columns[column].is_generated) continue;
+    insertable_.push_back(column);
+    if (!schema.is_key(column)) updatable_.push_back(column);
+    if (schema.columns[column].kind != Kind::text ||
+        std::ranges::contains(kHashableText, table.columns[column].base_type)) {
+      hashable_.push_back(column);
+    }
+  }
+}
+
+Statement Statements::insert(std::span<const Row> rows) const {
+  Statement statement{.rows = std::ssize(rows)};
+  statement.sql = insert_sql(whole_rows(rows, statement));
+  return statement;
+}
+
+Statement Statements::update(std::span<const Row> rows) const {
+  Statement statement{.rows = std::ssize(rows), .scans = !table_.has_key_index};
+  const RowSet set = whole_rows(rows, statement);
+  std::string assignments = list(updatable_, [&](std::size_t column) {
+    return std::format("{} = {}", table_.columns[column].name, value(set, column, 't'));
+  });
+  if (table_.has_rescued) assignments += std::format(", {} = {}", kRescuedColumn, rescued_value(set, 't'));
+  statement.sql = std::format("UPDATE {} t SET {} FROM {} s WHERE {}", table_.only(), assignments, set.sql(),
+                              key_match('t', 'c'));
+  return statement;
+}
+
+Statement Statements::remove(std::span<const Row> keys) const {
+  Statement statement{.rows = std::ssize(keys), .scans = !table_.has_key_index};
+  statement.sql = delete_sql(keys, statement);
+  return statement;
+}
+
+Statement Statements::replace(std::span<const Row> keys, std::span<const Row> rows,
+                              std::span<const Row> origins) const {
+  Statement statement{.rows = std::ssize(rows), .scans = !table_.has_key_index};
+  const std::string removal = delete_sql(keys, statement);
+  RowSet set = whole_rows(rows, statement);
+  std::string join;
+  if (std::ranges::any_of(all_, [&](std::size_t column) { return set.has_unchanged(column); })) {
+    set.add('k', origins, schema_.key);
+    join = std::format("LEFT JOIN {} o ON {}", table_.only(), key_match('o', 'k'));
+  }
+  // Counting makes every delete come before the first insert, and the statement's snapshot still shows the
+  // deleted rows. An origin that is missing fails this count or that of the update that follows.
+  statement.parameters.push_back({.bytes = std::to_string(keys.size())});
+  statement.sql = std::format("WITH gone AS ({} RETURNING 1) {} {} WHERE (SELECT count(*) FROM gone) = ${}",
+                              removal, insert_sql(set), join, statement.parameters.size());
+  return statement;
+}
+
+Statement Statements::remove_equal(std::span<const Row> rows, std::span<const std::int64_t> counts) const {
+  Statement statement{.rows = std::reduce(counts.begin(), counts.end()),
+                      .scans = !table_.has_row_index || (hashable_.size() < insertable_.size() &&
+                                                         rows.size() > kMostLookupsByPartialHash)};
+  RowSet set = whole_rows(rows, statement);
+  set.add_numbers("wanted", counts);
+  set.add_numbers("line",
+                  std::views::iota(std::int64_t{0}, std::ssize(rows)) | std::ranges::to<std::vector>());
+
+  std::vector<std::string> held;
+  std::vector<std::string> given;
+  for (const std::size_t column : all_) {
+    held.push_back("o." + table_.columns[column].name);
+    given.push_back(std::format("s.c{}::{}", column, table_.columns[column].declared_type));
+  }
+  // Rows are compared as text, since json and point have no equality, and 1.0 equals 1.00.
+  const auto image = [&](const std::vector<std::string>& values, const std::string& rescued) {
+    return std::format("ROW({}{})::text",
+                       list(insertable_, [&](std::size_t column) { return values[column]; }),
+                       table_.has_rescued ? ", " + rescued : "");
+  };
+  std::string match = std::format("{} = {}", image(held, std::format("o.{}", kRescuedColumn)),
+                                  image(given, "s.rescued::jsonb"));
+  if (!statement.scans) match += " AND " + lookup(row_hash(held), "=", row_hash(given));
+  statement.sql = std::format(
+      "DELETE FROM {0} t USING (SELECT o.tableoid AS part, o.ctid AS place, s.wanted, "
+      "row_number() OVER (PARTITION BY s.line) AS rank FROM {1} s JOIN {0} o ON {2}) m "
+      "WHERE m.rank <= m.wanted AND t.ctid = m.place AND t.tableoid = m.part",
+      table_.only(), set.sql(), match);
+  return statement;
+}
+
+std::string Statements::create_row_index() const {
+  if (hashable_.empty()) return {};
+  const auto names =
+      table_.columns | std::views::transform(&TargetColumn::name) | std::ranges::to<std::vector>();
+  return std::format("CREATE INDEX {}{} ON {} ({})", kRowIndexPrefix, table_.oid, table_.name,
+                     row_hash(names));
+}
+
+std::string Statements::copy(bool freeze) const {
+  return std::format("COPY {} ({}) FROM STDIN (FORMAT binary{})", table_.name,
+                     list(all_, [&](std::size_t column) { return table_.columns[column].name; }),
+                     freeze ? ", FREEZE" : "");
+}
+
+RowSet Statements::whole_rows(std::span<const Row> rows, Statement& statement) const {
+  RowSet set(schema_, statement.parameters);
+  set.add('c', rows, all_);
+  if (table_.has_rescued) set.add_rescued(rows);
+  return set;
+}
+
+std::string Statements::delete_sql(std::span<const Row> keys, Statement& statement) const {
+  RowSet set(schema_, statement.parameters);
+  set.add('k', keys, schema_.key);
+  return std::format("DELETE FROM {} t USING {} s WHERE {}", table_.only(), set.sql(), key_match('t', 'k'));
+}
+
+std::string Statements::insert_sql(const RowSet& set) const {
+  std::string names = list(insertable_, [&](std::size_t column) { return table_.columns[column].name; });
+  std::string values = list(insertable_, [&](std::size_t column) { return value(set, column, 'o'); });
+  if (table_.has_rescued) {
+    names += std::format(", {}", kRescuedColumn);
+    values += ", " + rescued_value(set, 'o');
+  }
+  return std::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {} s", table_.name, names,
+                     values, set.sql());
+}
+
+std::string Statements::key_match(char alias, char prefix) const {
+  const auto match = [&](std::size_t index) {
+    const TargetColumn& column = table_.columns[index];
+    const std::string held = std::format("{}.{}::{}", alias, column.name, column.base_type);
+    const std::string given = std::format("s.{}{}::{}", prefix, index, column.base_type);
+    return table_.has_key_index && !column.base_type.ends_with(']')
+               ? lookup(held, column.equality, given)
+               : std::format("{} {} {}", held, column.equality, given);
+  };
+  return list(schema_.key, match, " AND ");
+}
+
+std::string Statements::value(const RowSet& set, std::size_t column, char old_alias) const {
+  const TargetColumn& target = table_.columns[column];
+  const std::string given = std::format("s.c{}::{}", column, target.type);
+  if (!set.has_unchanged(column)) return given;
+  return std::format("CASE WHEN s.u{} THEN {}.{} ELSE {} END", column, old_alias, target.name, given);
+}
+
+std::string Statements::rescued_value(const RowSet& set, char old_alias) const {
+  std::string merged = "coalesce(s.rescued::jsonb, '{}')";
+  for (const std::size_t column : all_) {
+    if (!set.has_unchanged(column)) continue;
+    merged += std::format(
+        " || jsonb_build_object({0}, CASE WHEN s.u{1} THEN {2}.{3} ELSE s.rescued::jsonb END -> {0})",
+        pg::literal(schema_.columns[column].name), column, old_alias, kRescuedColumn);
+  }
+  return std::format("nullif(jsonb_strip_nulls({}), '{{}}')", merged);
+}
+
+std::string Statements::row_hash(const std::vector<std::string>& values) const {
+  return std::format("hash_record_extended(ROW({}), 0)", list(hashable_, [&](std::size_t column) {
+                       return values[column] +
+                              (schema_.columns[column].kind == Kind::text ? "::text COLLATE \"C\"" : "");
+                     }));
+}
+
+}  // namespace tc::pgtarget

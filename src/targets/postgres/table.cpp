@@ -1,0 +1,194 @@
+#include "targets/postgres/table.h"
+
+#include <algorithm>
+#include <format>
+#include <map>
+#include <regex>
+#include <set>
+
+namespace tc::pgtarget {
+namespace {
+
+constexpr const char* kTableQuery = R"sql(
+SELECT c.oid, c.relkind, c.relpersistence, c.relrowsecurity AND row_security_active(c.oid) AS hides_rows,
+  has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT')
+    AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE') AS may_write,
+  current_setting('session_replication_role') <> 'replica' AND (c.relhasrules OR EXISTS (SELECT FROM pg_trigger
+    WHERE tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid))) AND tgenabled = 'O'))
+    AS fires_triggers
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2)sql";
+
+constexpr const char* kColumnsQuery = R"sql(
+SELECT attnum, attname, atttypid, format_type(atttypid, atttypmod) AS declared, attgenerated, attidentity
+FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped)sql";
+
+constexpr const char* kIndexesQuery = R"sql(
+SELECT relname, indkey[0:indnkeyatts - 1]::text AS columns, indisunique OR indisexclusion AS constrains,
+  indisvalid AND indpred IS NULL AND relam = 403 AS is_whole_btree
+FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = $1)sql";
+
+struct Declared {
+  std::string name;
+  bool has_limit = false;
+  int precision = 0;
+  int scale = 0;
+};
+
+Declared parse_declared(std::string_view text) {
+  static const std::regex pattern(R"(([^(]*)\((\d{1,9})(?:,(-?\d{1,9}))?\)(.*))");
+  std::match_results<std::string_view::const_iterator> match;
+  if (!std::regex_match(text.begin(), text.end(), match, pattern)) return {.name = std::string(text)};
+  return {.name = match.str(1) + match.str(4),
+          .has_limit = true,
+          .precision = std::stoi(match.str(2)),
+          .scale = match[3].matched ? std::stoi(match.str(3)) : 0};
+}
+
+std::optional<Finding> access_misfit(const pg::Tuple& row, const TargetTable& table,
+                                     const std::string& role) {
+  if (row.text("relkind") != "r" && !table.is_partitioned) {
+    return Finding{.cause = "that is not an ordinary table.", .fix = "Rename it, or change target.table."};
+  }
+  if (row.text("relpersistence") != "p") {
+    return Finding{.cause = "that table is unlogged, so a crash would empty it.",
+                   .fix = "Make it a logged table:",
+                   .statements = {std::format("ALTER TABLE {} SET LOGGED", table.name)}};
+  }
+  if (!row.flag("may_write")) {
+    return Finding{
+        .cause = std::format("the role {} may not write that table.", role),
+        .fix = "Grant the rights:",
+        .statements = {std::format("GRANT SELECT, INSERT, UPDATE, DELETE ON {} TO {}", table.name, role)}};
+  }
+  if (row.flag("hides_rows")) {
+    return Finding{.cause = std::format("row security hides its rows from the role {}.", role),
+                   .fix = "Let the role see all rows:",
+                   .statements = {std::format("ALTER ROLE {} BYPASSRLS", role)}};
+  }
+  if (row.flag("fires_triggers")) {
+    return Finding{
+        .cause = std::format("that table has foreign keys, triggers or rules, and the role {} may not keep "
+                             "them from firing.",
+                             role),
+        .fix = "Use a superuser or, from PostgreSQL 15, grant the right:",
+        .statements = {std::format("GRANT SET ON PARAMETER session_replication_role TO {}", role)}};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> column_misfit(const Schema& schema, const Column& column, bool is_computed,
+                                     const pg::Tuple* found) {
+  const std::string wanted = wanted_type(schema, column);
+  const auto misfit = [&](std::string_view problem) {
+    return Finding{.cause = std::format("its column {} {}.", pg::identifier(column.name), problem),
+                   .fix = std::format(
+                       "Declare it as the source does ({}), or drop that table to have it made.", wanted)};
+  };
+  if (found == nullptr) return misfit("is missing");
+  if (!holds_every_value(found->text("declared"), wanted, column.kind)) {
+    return misfit(std::format("is {}, which may not hold every value", found->text("declared")));
+  }
+  const bool is_generated = !found->text("attgenerated").empty();
+  if (is_generated && column.expression.empty()) return misfit("is generated, unlike the source's");
+  if (is_computed && !is_generated)
+    return misfit("is not generated, and the source's log does not carry its values");
+  return std::nullopt;
+}
+
+/// Returns the attribute numbers of the key.
+std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& types, const Schema& schema,
+                                   TargetTable& table) {
+  const pg::Result result = connection.query(kColumnsQuery, {std::to_string(table.oid)});
+  std::map<std::string, pg::Tuple> rest;
+  std::vector<pg::Oid> used_types;
+  for (const pg::Tuple row : result.tuples()) {
+    rest.emplace(row.text("attname"), row);
+    used_types.push_back(row.oid("atttypid"));
+  }
+  types.load(connection, std::move(used_types));
+
+  std::set<pg::Oid> key;
+  for (const auto* list : {&schema.columns, &schema.computed}) {
+    for (const Column& column : *list) {
+      const auto node = rest.extract(column.name);
+      table.misfit = column_misfit(schema, column, list == &schema.computed, node ? &node.mapped() : nullptr);
+      if (table.misfit) return {};
+      if (list == &schema.computed) continue;
+      const pg::Tuple& row = node.mapped();
+      const pg::Oid type = row.oid("atttypid");
+      if (schema.is_key(table.columns.size())) {
+        key.insert(row.oid("attnum"));
+      } else if (row.text("attidentity") == "a") {
+        table.forbids_update = true;
+      }
+      table.columns.push_back(
+          {.name = pg::identifier(column.name),
+           .declared_type = row.text("declared"),
+           .type = types.name(type),
+           .base_type = types.name(types.base(type)),
+           .equality = types.equality(type),
+           .takes_cells = types.kind(type) == column.kind && types.binary_form(type) == pg::BinaryForm::same,
+           .has_source_type = schema.dialect == pg::kDialect && row.text("declared") == column.declared_type,
+           .is_generated = !row.text("attgenerated").empty()});
+    }
+  }
+  table.has_rescued = rest.erase(std::string(kRescuedColumn)) > 0;
+  table.has_other_columns = !rest.empty();
+  return key;
+}
+
+void describe_indexes(pg::Connection& connection, const std::set<pg::Oid>& key, TargetTable& table) {
+  const pg::Result result = connection.query(kIndexesQuery, {std::to_string(table.oid)});
+  // Partitions can have unique indexes of their own.
+  table.forbids_update = table.forbids_update || table.is_partitioned;
+  for (const pg::Tuple row : result.tuples()) {
+    const std::vector<pg::Oid> columns = row.numbers("columns");
+    const bool starts_with_key =
+        (columns | std::views::take(key.size()) | std::ranges::to<std::set>()) == key;
+    const bool is_usable = row.flag("is_whole_btree");
+    if (is_usable && starts_with_key && !key.empty()) table.has_key_index = true;
+    if (is_usable && row.text("relname").starts_with(kRowIndexPrefix)) table.has_row_index = true;
+    if (row.flag("constrains") && !(is_usable && starts_with_key)) table.forbids_update = true;
+  }
+}
+
+}  // namespace
+
+std::optional<TargetTable> describe_table(pg::Connection& connection, pg::TypeCatalog& types,
+                                          const TableName& name, const Schema& schema) {
+  const pg::Result result = connection.query(kTableQuery, {name.schema, name.table});
+  if (result.empty()) return std::nullopt;
+  const pg::Tuple row = result.front();
+  TargetTable table{
+      .oid = row.oid("oid"), .name = pg::identifier(name), .is_partitioned = row.text("relkind") == "p"};
+  table.misfit = access_misfit(row, table, pg::identifier(connection.role()));
+  table.is_readable = !table.misfit;
+  if (!table.misfit) describe_indexes(connection, describe_columns(connection, types, schema, table), table);
+  if (table.misfit) {
+    table.misfit->cause = std::format("Cannot write {} to {} in the target: {}", schema.name.text(),
+                                      name.text(), table.misfit->cause);
+  }
+  return table;
+}
+
+std::string wanted_type(const Schema& schema, const Column& column) {
+  return schema.dialect == pg::kDialect ? column.declared_type : std::string(pg::type_of(column.kind).name);
+}
+
+bool holds_every_value(std::string_view wide, std::string_view narrow, Kind kind) {
+  if (wide == narrow || wide == pg::type_of(kind).name) return true;
+  if (kind == Kind::text && wide == "character varying") return true;
+  if (kind == Kind::int16 || kind == Kind::int32 || kind == Kind::int64) {
+    return wide == "numeric" || wide == "bigint" || (wide == "integer" && kind == Kind::int16);
+  }
+  const Declared to = parse_declared(wide);
+  const Declared from = parse_declared(narrow);
+  // A longer char(n) or bit(n) would pad its values.
+  const bool can_widen =
+      to.name == "character varying" || to.name == "numeric" || to.name.starts_with("time");
+  if (to.name != from.name || !can_widen) return false;
+  return !to.has_limit ||
+         (from.has_limit && to.scale >= from.scale && to.precision - to.scale >= from.precision - from.scale);
+}
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clients/postgres/types.h"
+#include "connector/finding.h"
+
+namespace tc::pgtarget {
+
+/// Takes the exact text of values that their own columns cannot hold.
+constexpr std::string_view kRescuedColumn = "_tc_rescued";
+/// Starts the name of the index by which rows without a key are found.
+constexpr std::string_view kRowIndexPrefix = "_tc_rows_";
+
+/// Where one of a schema's columns goes.
+struct TargetColumn {
+  /// Quoted.
+  std::string name;
+  std::string declared_type;
+  /// Without a length, so that a value that is too long fails and is not cut short.
+  std::string type;
+  /// Under any domains.
+  std::string base_type;
+  std::string equality;
+  /// Binary COPY takes the column's cells as they are.
+  bool takes_cells = false;
+  bool has_source_type = false;
+  bool is_generated = false;
+};
+
+/// A table of the target, seen as the place for a schema's rows.
+struct TargetTable {
+  pg::Oid oid = 0;
+  /// Quoted and qualified.
+  std::string name;
+  bool is_partitioned = false;
+  /// It is a table, and we see all its rows.
+  bool is_readable = false;
+  /// One for each column of the schema, unless there is a misfit.
+  std::vector<TargetColumn> columns;
+  bool has_rescued = false;
+  bool has_other_columns = false;
+  bool has_key_index = false;
+  bool has_row_index = false;
+  /// An UPDATE of many rows could fail where the source's changes did not: rows may trade a unique value,
+  /// or set an identity column.
+  bool forbids_update = false;
+  /// Why it cannot take the rows.
+  std::optional<Finding> misfit;
+
+  /// The name for UPDATE, DELETE and SELECT.
+  [[nodiscard]] std::string only() const { return is_partitioned ? name : "ONLY " + name; }
+};
+
+/// Nothing if no relation has that name.
+[[nodiscard]] std::optional<TargetTable> describe_table(pg::Connection& connection, pg::TypeCatalog& types,
+                                                        const TableName& name, const Schema& schema);
+
+/// The type that a new table gets for a column.
+[[nodiscard]] std::string wanted_type(const Schema& schema, const Column& column);
+/// Whether a column declared as `wide` keeps every value of one declared as `narrow`.
+[[nodiscard]] bool holds_every_value(std::string_view wide, std::string_view narrow, Kind kind);
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "targets/postgres/statements.h"
+
+namespace tc::pgtarget {
+
+/// Writes one table on one connection, in the caller's transaction. A failure may show only when the
+/// connection is drained. One that concerns this table is a TableError.
+class TableWriter {
+ public:
+  /// `connection` must outlive the writer. `may_index` allows it to add an index of its own to the table.
+  TableWriter(pg::Connection& connection, SchemaPtr schema, TargetTable table, bool may_index);
+  TableWriter(const TableWriter&) = delete;
+  TableWriter& operator=(const TableWriter&) = delete;
+
+  /// Whether `load` can take columns in their native form.
+  [[nodiscard]] bool takes_native() const;
+  /// Adds a run of packed rows, with native columns if it takes them. The connection is busy until
+  /// `end_load`. `freeze` is for a table that this transaction made.
+  void load(std::string_view rows, bool freeze);
+  void end_load();
+
+  /// Applies a run of records. A row that is not where the log says it is fails.
+  void apply(std::string_view records);
+
+ private:
+  void apply_keyed(NetChanges& net);
+  void delete_keyless(const NetChanges& net);
+  void insert(std::span<const Row> rows);
+  void prepare_to_rescue(std::span<const Row> rows);
+  void begin_copy(bool freeze);
+  void send(const Statement& statement);
+  [[nodiscard]] bool takes_cells() const;
+
+  pg::Connection& connection_;
+  SchemaPtr schema_;
+  TargetTable table_;
+  Statements statements_;
+  bool may_index_;
+  bool is_copying_ = false;
+};
+
+}  // namespace tc::pgtarget

@@ -1,0 +1,71 @@
+#include "targets/postgres/target.h"
+
+#include <format>
+
+#include "targets/postgres/checks.h"
+#include "targets/postgres/session.h"
+#include "targets/postgres/state_store.h"
+#include "targets/postgres/writer.h"
+
+namespace tc::pgtarget {
+namespace {
+
+/// How long an owner may stay silent before a standby takes over.
+constexpr Duration kLease = 15s;
+
+class PostgresTarget final : public Target {
+ public:
+  explicit PostgresTarget(Options options) : options_(std::move(options)) {}
+
+  Findings check(const TargetCheck& request, std::stop_token stop) override {
+    return check_target(options_, request, stop);
+  }
+
+  void execute(const std::string& statement) override {
+    pg::Connection(options_.endpoint, {}).run(statement);
+  }
+
+  std::optional<PipelineState> load(std::stop_token stop) override {
+    pg::Connection connection(options_.endpoint, stop);
+    connection.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    std::optional<PipelineState> state = StateStore(options_).load(connection);
+    if (state)
+      state->is_owned = !connection.run("SELECT FROM " + lock_holders(Lock::owner, options_)).empty();
+    connection.run("COMMIT");
+    return state;
+  }
+
+  void request_resync(std::span<const TableName> tables) override {
+    pg::Connection connection(options_.endpoint, {});
+    StateStore(options_).request_resync(connection, tables);
+  }
+
+  std::unique_ptr<Writer> acquire(std::stop_token stop) override {
+    std::unique_ptr<pg::Connection> lease = std::move(standby_);
+    if (!lease) {
+      lease = std::make_unique<pg::Connection>(options_.endpoint, stop);
+      lease->set_patience(kLease);
+      lease->run(std::format("SET idle_session_timeout = {}", kLease / 1ms));
+    }
+    lease->watch(stop);
+    const pg::Result lock =
+        lease->run(std::format("SELECT pg_try_advisory_lock({}) AS got", lock_key(Lock::owner, options_)));
+    if (lock.front().flag("got")) return make_writer(options_, std::move(lease), stop);
+    lease->watch({});
+    standby_ = std::move(lease);
+    return nullptr;
+  }
+
+ private:
+  Options options_;
+  /// Kept between a standby's tries.
+  std::unique_ptr<pg::Connection> standby_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_target(Options options) {
+  return std::make_unique<PostgresTarget>(std::move(options));
+}
+
+}  // namespace tc::pgtarget

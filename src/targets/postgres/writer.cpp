@@ -1,0 +1,152 @@
+#include "targets/postgres/writer.h"
+
+#include <atomic>
+#include <format>
+
+#include "targets/postgres/copy.h"
+#include "targets/postgres/session.h"
+#include "targets/postgres/table_writer.h"
+
+// Liveness: the server ends the lease's session when the owner dies, or stays silent for too long, and that
+// frees the owner lock. Safety: the next owner raises the epoch, which every commit checks.
+
+namespace tc::pgtarget {
+namespace {
+
+class PostgresWriter final : public Writer {
+ public:
+  PostgresWriter(const Options& options, std::unique_ptr<pg::Connection> lease, std::stop_token stop)
+      : options_(options),
+        stop_(std::move(stop)),
+        store_(options),
+        lease_(std::move(lease)),
+        pool_([this](const std::stop_token& token) { return open_writing_session(token); }) {}
+
+  std::vector<TableRecord> renew() override {
+    pool_.close_idle();
+    const std::scoped_lock lock(state_mutex_);
+    if (has_state_) return store_.awaiting_resync(*lease_);
+    lease_->run("SELECT");
+    return {};
+  }
+
+  PipelineState open() override {
+    end_earlier_writers();
+    connection_ = open_writing_session(stop_);
+    // Fails on a format that this release cannot read, before anything is written.
+    std::ignore = store_.load(*connection_);
+    epoch_ = store_.raise_epoch(*connection_);
+    drop_staging_tables(*connection_, options_);
+    copies_ = store_.copies(*connection_);
+    has_state_ = true;
+    return store_.load(*connection_).value_or(PipelineState());
+  }
+
+  std::string lost_reason(const TableName& table) override {
+    const auto found = copies_.find(table);
+    if (found == copies_.end()) return "its copy is gone from the target";
+    return found->second == options_.destination(table) ? "" : "its place in the target has changed";
+  }
+
+  void write(const SchemaPtr& schema, std::string_view records) override {
+    begin();
+    std::unique_ptr<TableWriter>& writer = tables_[schema->name];
+    if (!writer) writer = blaming(schema->name, [&] { return make_table_writer(schema); });
+    writer->apply(records);
+  }
+
+  void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) override {
+    begin();
+    store_.save(*connection_, epoch_, checkpoint);
+    for (const TableRecord& record : changed) {
+      store_.save(*connection_, record);
+      // A new copy can change the table. Its record is saved before that, since it is not streaming then.
+      if (record.state != TableState::streaming) tables_.erase(record.name);
+    }
+    // Every count of rows is checked before the commit is sent.
+    connection_->drain();
+    connection_->run("COMMIT", pg::Rows::users);
+    in_transaction_ = false;
+  }
+
+  std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts,
+                                   std::stop_token stop) override {
+    return pgtarget::begin_copy({.options = options_, .store = store_, .pool = pool_, .epoch = epoch_},
+                                schema, parts, stop);
+  }
+
+  void drop() override {
+    {
+      const std::scoped_lock lock(state_mutex_);
+      has_state_ = false;
+    }
+    connection_.reset();
+    end_earlier_writers();
+    pg::Connection connection(options_.endpoint, stop_);
+    drop_staging_tables(connection, options_);
+    store_.drop(connection);
+  }
+
+ private:
+  [[nodiscard]] std::unique_ptr<pg::Connection> open_writing_session(const std::stop_token& stop) const {
+    auto connection = open_session(options_, stop);
+    connection->run(std::format("SELECT pg_advisory_lock_shared({})", lock_key(Lock::writers, options_)));
+    return connection;
+  }
+
+  /// They may hold locks, in a long statement or on behalf of a frozen process.
+  void end_earlier_writers() {
+    const std::scoped_lock lock(state_mutex_);
+    try {
+      lease_->run("SELECT pg_terminate_backend(pid) FROM " + lock_holders(Lock::writers, options_));
+    } catch (const pg::ServerError& error) {
+      // Another role's sessions end when their client does. The epoch keeps them from committing.
+      if (error.sqlstate() != pg::sqlstate::kInsufficientPrivilege) throw;
+    }
+  }
+
+  void begin() {
+    if (std::exchange(in_transaction_, true)) return;
+    connection_->enqueue("BEGIN", {}, [&side = connection_->side()](const pg::Result& result) {
+      result.check(side, pg::Rows::none);
+    });
+  }
+
+  std::unique_ptr<TableWriter> make_table_writer(const SchemaPtr& schema) {
+    std::optional<TargetTable> table =
+        describe_table(*connection_, types_, options_.destination(schema->name), *schema);
+    const std::optional<Claim> claim = table ? store_.claim_on(*connection_, table->oid) : std::nullopt;
+    if (!table || !claim || claim->pipeline != options_.pipeline) {
+      throw TableError(schema->name,
+                       std::format("The copy of {} is gone from the target.", schema->name.text()),
+                       "Let nothing else drop or rename that table in the target.");
+    }
+    return std::make_unique<TableWriter>(*connection_, schema, std::move(*table), claim->created);
+  }
+
+  const Options& options_;
+  std::stop_token stop_;
+  StateStore store_;
+
+  /// Guards the lease's connection, and keeps the state from being dropped while that reads it.
+  std::mutex state_mutex_;
+  std::unique_ptr<pg::Connection> lease_;
+  std::atomic<bool> has_state_ = false;
+
+  Epoch epoch_ = 0;
+  std::map<TableName, TableName> copies_;
+  pg::Pool pool_;
+  std::unique_ptr<pg::Connection> connection_;
+  bool in_transaction_ = false;
+  pg::TypeCatalog types_;
+  std::map<TableName, std::unique_ptr<TableWriter>> tables_;
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> make_writer(const Options& options, std::unique_ptr<pg::Connection> lease,
+                                    std::stop_token stop) {
+  return std::make_unique<PostgresWriter>(options, std::move(lease), std::move(stop));
+}
+
+}  // namespace tc::pgtarget
