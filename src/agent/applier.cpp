@@ -110,7 +110,7 @@ void Applier::commit(BatchEnd end) {
   context_.writer.commit(checkpoint_, tables_.take_changed());
   context_.capture.acknowledge(checkpoint_.position);
   context_.monitor.update([&](Status& status) {
-    status.position = checkpoint_.position;
+    status.position = context_.source.describe(checkpoint_.position);
     status.counters.changes += batch.changes;
     status.counters.transactions += batch.transactions;
     if (batch.changes > 0) ++status.counters.batches.at(std::to_underlying(end));

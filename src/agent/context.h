@@ -15,6 +15,7 @@ struct RunContext {
   const Settings& settings;
   /// `run --once`: nothing that has failed is waited for.
   bool once;
+  const Source& source;
   Capture& capture;
   Writer& writer;
   SpoolBudget& budget;

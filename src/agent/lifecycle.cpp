@@ -1,8 +1,10 @@
 #include "agent/lifecycle.h"
 
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
 #include <format>
+#include <ranges>
 
 namespace tc {
 namespace {
@@ -25,6 +27,22 @@ Transition blocked(const Error& error, int failures, bool once) {
 
 }  // namespace
 
+bool stops_run(const TableRecord& record, const SourceTable& table) {
+  return record.state == TableState::streaming && !table.problem &&
+         table.schema->definition() != record.definition;
+}
+
+Error schema_change_error(std::span<const TableName> tables) {
+  const auto names = tables | std::views::transform(&TableName::text) | std::ranges::to<std::vector>();
+  return {ErrorKind::needs_operator,
+          std::format("The columns or the key of {} have changed, and schema changes are not followed yet.",
+                      absl::StrJoin(names, ", ")),
+          std::format("Run `twincommit resync {}` to copy the new shape, then run again.",
+                      absl::StrJoin(names, " ", [](std::string* to, const std::string& name) {
+                        *to += shell_word(name);
+                      }))};
+}
+
 std::optional<Transition> on_reading(const TableRecord& record, const SourceTable* table) {
   const std::string name = record.name.text();
   if (table == nullptr) {
@@ -39,14 +57,6 @@ std::optional<Transition> on_reading(const TableRecord& record, const SourceTabl
   }
   if (record.state != TableState::streaming) {
     return Transition{.reason = record.state == TableState::pending ? record.reason : "", .copy_after = 0s};
-  }
-  if (table->schema->definition() != record.definition) {
-    throw Error(
-        ErrorKind::needs_operator,
-        std::format("The columns or the key of {} have changed, and schema changes are not followed yet.",
-                    name),
-        std::format("Run `twincommit resync {}` to copy it in its new shape, then run again.",
-                    shell_word(name)));
   }
   if (!table->discontinuity.empty()) return copy_again(record.name, table->discontinuity);
   return std::nullopt;

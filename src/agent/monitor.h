@@ -53,7 +53,7 @@ struct Status {
   RunState state = RunState::starting;
   /// False if it was made from the checkpoint.
   bool is_live = true;
-  std::optional<Position> position;
+  std::optional<std::string> position;
   LogGauges log;
   /// When the oldest commit that is read but not yet applied happened, in microseconds since 1970.
   std::optional<std::int64_t> behind_since_us;

@@ -60,7 +60,7 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
                                                     const std::stop_token& stop) {
   int failures = 0;
   Clock::time_point first_failure;
-  std::optional<Position> failed_at;
+  std::optional<std::string> failed_at;
   try {
     while (true) {
       try {
@@ -68,7 +68,7 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
       } catch (const TableError& error) {
         setbacks_[error.table()].apply_error = error;
       } catch (const Error& error) {
-        const std::optional<Position> position = monitor_.status().position;
+        const std::optional<std::string> position = monitor_.status().position;
         if (std::exchange(failed_at, position) != position) failures = 0;
         if (failures++ == 0) first_failure = Clock::now();
         if (error.kind() != ErrorKind::transient) throw;
@@ -119,6 +119,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   TransactionBuffer buffer(budget_, queue);
   RunContext context{.settings = settings_,
                      .once = once,
+                     .source = source_,
                      .capture = *capture,
                      .writer = *writer,
                      .budget = budget_,
@@ -137,7 +138,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   has_run_ = true;
   monitor_.update([&](Status& status) {
     status.state = RunState::running;
-    status.position = capture->start().position;
+    status.position = source_.describe(capture->start().position);
     status.error.reset();
   });
   log::info(std::format("The pipeline {} is running.", settings_.pipeline));

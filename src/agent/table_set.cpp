@@ -33,6 +33,12 @@ Table* TableSet::find(SchemaNumber schema) const {
 }
 
 void TableSet::adopt(std::vector<SourceTable> reading) {
+  std::vector<TableName> altered;
+  for (const SourceTable& entry : reading) {
+    if (stops_run(tables_[entry.schema->name].record, entry)) altered.push_back(entry.schema->name);
+  }
+  if (!altered.empty()) throw schema_change_error(altered);
+
   by_schema_.clear();
   for (SourceTable& entry : reading) {
     Table& table = tables_[entry.schema->name];

@@ -89,7 +89,7 @@ Status stored_status(const Config& config) {
     if (was_interrupted && !state.is_owned) table.state = TableState::pending;
   }
   if (state.checkpoint.resume.empty()) return status;
-  status.position = state.checkpoint.position;
+  status.position = parts.source->describe(state.checkpoint.position);
   try {
     status.log = parts.source->gauges(state.checkpoint);
   } catch (const Error& error) {

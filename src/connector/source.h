@@ -121,6 +121,8 @@ class Source {
   /// Only for the pipeline's owner. With no resume state it starts anew, at the end of the log.
   [[nodiscard]] virtual std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) = 0;
   [[nodiscard]] virtual LogGauges gauges(const Checkpoint& checkpoint) = 0;
+  /// As the source's own tools write it.
+  [[nodiscard]] virtual std::string describe(Position position) const = 0;
   /// Removes what `open` created. Unless `evict` is set, it refuses while another process reads the log.
   virtual void drop(bool evict) = 0;
 };

@@ -56,7 +56,7 @@ std::string status_json(const Status& status) {
       {"pipeline", status.pipeline},
       {"running", status.state != RunState::stopped},
       {"state", state_name(status)},
-      {"position", or_null(status.position.transform(&Position::text))},
+      {"position", or_null(status.position)},
       {"lag_bytes", or_null(status.log.lag_bytes)},
       {"lag_seconds", or_null(lag_seconds(status))},
       {"retained_log_bytes", or_null(status.log.retained_bytes)},
@@ -83,10 +83,12 @@ std::string status_text(const std::string& json) {
   if (const Json& error = status.at("error"); !error.is_null()) {
     lines += std::format("error: {}\nfix: {}\n", text(error.at("cause")), text(error.at("fix")));
   }
-  if (!status.at("tables").empty()) lines += std::format("\n{:<12}{:>14}  table\n", "state", "rows copied");
+  std::size_t width = 0;
+  for (const Json& table : status.at("tables")) width = std::max(width, text(table.at("name")).size());
+  if (width > 0) lines += std::format("\n{:<{}}  {:<11}  {:>12}\n", "table", width, "state", "rows copied");
   for (const Json& table : status.at("tables")) {
-    lines += std::format("{:<12}{:>14}  {}\n", text(table.at("state")),
-                         table.at("rows_copied").get<std::int64_t>(), text(table.at("name")));
+    lines += std::format("{:<{}}  {:<11}  {:>12}\n", text(table.at("name")), width, text(table.at("state")),
+                         table.at("rows_copied").get<std::int64_t>());
     if (!text(table.at("reason")).empty()) lines += std::format("    {}\n", text(table.at("reason")));
     if (!text(table.at("fix")).empty()) lines += std::format("    fix: {}\n", text(table.at("fix")));
   }

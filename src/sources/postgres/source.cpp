@@ -58,6 +58,8 @@ class PostgresSource final : public Source {
     return Slot(connection, options_.pipeline).gauges(connection, lsn_of(checkpoint.position));
   }
 
+  [[nodiscard]] std::string describe(Position position) const override { return lsn_text(lsn_of(position)); }
+
   void drop(bool evict) override {
     Control(options_.endpoint, {}).with([&](pg::Connection& connection) {
       const Slot slot(connection, options_.pipeline);

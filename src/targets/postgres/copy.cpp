@@ -11,8 +11,8 @@
 #include "targets/postgres/table_writer.h"
 
 // A copy is one transaction on a connection of its own, so the other tables go on meanwhile, and readers
-// see the old rows until it commits. Only a new table of several parts is loaded before that transaction,
-// under another name, so that several connections can fill it.
+// see the old rows until it commits. A new table is filled under a staging name. If it has several parts,
+// it is loaded before that transaction, so that several connections can fill it.
 
 namespace tc::pgtarget {
 namespace {
@@ -77,10 +77,10 @@ class TableCopy final : public Copy {
     try {
       connection_.reset();
       pg::Connection(context_.options.endpoint, {})
-          .run("SET statement_timeout = '3s'; DROP TABLE IF EXISTS " + pg::identifier(staging_));
+          .run("SET statement_timeout = '3s'; DROP TABLE IF EXISTS " + pg::identifier(name_));
     } catch (const std::exception&) {
       log::info(
-          std::format("The half-loaded table {} stays in the target until the next start.", staging_.text()));
+          std::format("The half-loaded table {} stays in the target until the next start.", name_.text()));
     }
   }
   TableCopy(const TableCopy&) = delete;
@@ -94,11 +94,9 @@ class TableCopy final : public Copy {
         connection_->run("DELETE FROM " + describe().only(), pg::Rows::users);
     } else {
       static std::atomic<int> copies = 0;
-      staging_ = {
-          .schema = destination_.schema,
-          .table = std::format("{}{}_{}", staging_prefix(context_.options), context_.epoch, ++copies)};
+      name_ = {.schema = destination_.schema,
+               .table = std::format("{}{}_{}", staging_prefix(context_.options), context_.epoch, ++copies)};
       leaves_staging_ = parts > 1;
-      if (leaves_staging_ || placement_.way == Way::replace) name_ = staging_;
       if (!leaves_staging_) connection_->run("BEGIN");
       create_table(*connection_, name_, *schema_);
     }
@@ -118,8 +116,6 @@ class TableCopy final : public Copy {
     if (!is_new()) return;
     blaming(schema_->name, [&] {
       if (leaves_staging_) connection_->run("BEGIN");
-      // Naming it first names its key too. Nobody sees that name before the commit.
-      if (placement_.way == Way::create) take_name();
       add_key(*connection_, name_, *schema_);
     });
     writer_.reset();
@@ -133,7 +129,7 @@ class TableCopy final : public Copy {
   }
 
   void publish(const TableRecord& record) override {
-    if (placement_.way == Way::replace) blaming(schema_->name, [&] { replace_table(); });
+    if (is_new()) blaming(schema_->name, [&] { move_into_place(); });
     context_.store.save_copy(*connection_, context_.epoch, record, placement_.created);
     connection_->drain();
     connection_->run(std::format("COMMIT; SELECT pg_advisory_unlock({})", table_lock()), pg::Rows::users);
@@ -166,33 +162,27 @@ class TableCopy final : public Copy {
     return std::move(*table);
   }
 
-  void take_name() {
-    if (name_ == destination_) return;
-    connection_->run(std::format("ALTER TABLE {} RENAME TO {}", pg::identifier(name_),
-                                 pg::identifier(destination_.table)));
-    name_ = destination_;
-  }
-
-  void replace_table() {
+  void move_into_place() {
     // The other tables wait meanwhile.
-    connection_->run("SET LOCAL lock_timeout = '5s'; DROP TABLE " + pg::identifier(destination_));
-    take_name();
+    std::string sql = "SET LOCAL lock_timeout = '5s';";
+    if (placement_.way == Way::replace) sql += std::format("DROP TABLE {};", pg::identifier(destination_));
+    sql += std::format("ALTER TABLE {} RENAME TO {};", pg::identifier(name_),
+                       pg::identifier(destination_.table));
     const TableName index{.schema = destination_.schema, .table = destination_.table + "_pkey"};
-    if (!schema_->key.empty() &&
-        !connection_->query("SELECT WHERE to_regclass($1) IS NULL", {pg::identifier(index)}).empty()) {
-      connection_->run(
-          std::format("ALTER INDEX {} RENAME TO {}",
-                      pg::identifier({.schema = staging_.schema, .table = staging_.table + "_pkey"}),
-                      pg::identifier(index.table)));
-    }
+    sql += std::format("SELECT to_regclass({}) IS NULL AS is_free", pg::literal(pg::identifier(index)));
+    const bool is_free = connection_->run(sql).front().flag("is_free");
+    if (schema_->key.empty()) return;
+    connection_->run(
+        std::format("ALTER INDEX {} RENAME TO {}",
+                    pg::identifier({.schema = name_.schema, .table = name_.table + "_pkey"}),
+                    pg::identifier(is_free ? index.table : std::format("_tc_key_{}", table_.oid))));
   }
 
   CopyContext context_;
   SchemaPtr schema_;
   std::stop_token stop_;
   TableName destination_;
-  TableName staging_;
-  /// What the table that is being filled is called now.
+  /// The table that is being filled.
   TableName name_;
   /// The staging table is committed, so a rollback does not remove it.
   bool leaves_staging_ = false;

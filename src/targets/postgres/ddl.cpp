@@ -105,6 +105,11 @@ void create_table(pg::Connection& connection, const TableName& name, const Schem
     columns[column.id] = column_definition(connection, schema, column, false);
   for (const Column& column : schema.computed)
     columns[column.id] = column_definition(connection, schema, column, true);
+  // Adding the key would otherwise read the table once more, and name these after the staging table.
+  for (const std::size_t index : schema.key) {
+    const Column& column = schema.columns[index];
+    columns[column.id] += std::format(" CONSTRAINT {} NOT NULL", pg::identifier(column.name + "_not_null"));
+  }
   connection.run(std::format("CREATE TABLE {} ({})", pg::identifier(name),
                              absl::StrJoin(columns | std::views::values, ", ")));
 }

@@ -30,11 +30,11 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
         "Change target.table, or leave the table to one of the two.");
   }
   if (claim && claim->created && claim->definition != schema.definition() &&
-      (existing->misfit || existing->has_other_columns || !existing->has_key_index)) {
+      (existing->misfit || !existing->has_same_columns || !existing->has_key_index)) {
     return {.way = Placement::Way::replace};
   }
   if (!claim && existing->is_readable &&
-      !connection.run("SELECT FROM " + existing->name + " LIMIT 1").empty()) {
+      !connection.run("SELECT FROM " + existing->only() + " LIMIT 1").empty()) {
     return refuse("that table holds rows, and is not this pipeline's.",
                   "Empty, rename or drop it, or change target.table.");
   }

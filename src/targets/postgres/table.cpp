@@ -108,6 +108,7 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
   types.load(connection, std::move(used_types));
 
   std::set<pg::Oid> key;
+  std::vector<pg::Oid> numbers;
   for (const auto* list : {&schema.columns, &schema.computed}) {
     for (const Column& column : *list) {
       const auto node = rest.extract(column.name);
@@ -116,6 +117,7 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
       if (list == &schema.computed) continue;
       const pg::Tuple& row = node.mapped();
       const pg::Oid type = row.oid("atttypid");
+      numbers.push_back(row.oid("attnum"));
       if (schema.is_key(table.columns.size())) {
         key.insert(row.oid("attnum"));
       } else if (row.text("attidentity") == "a") {
@@ -133,7 +135,7 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
     }
   }
   table.has_rescued = rest.erase(std::string(kRescuedColumn)) > 0;
-  table.has_other_columns = !rest.empty();
+  table.has_same_columns = rest.empty() && std::ranges::is_sorted(numbers);
   return key;
 }
 

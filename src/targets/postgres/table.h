@@ -41,7 +41,8 @@ struct TargetTable {
   /// One for each column of the schema, unless there is a misfit.
   std::vector<TargetColumn> columns;
   bool has_rescued = false;
-  bool has_other_columns = false;
+  /// No others, and in the same order.
+  bool has_same_columns = false;
   bool has_key_index = false;
   bool has_row_index = false;
   /// An UPDATE of many rows could fail where the source's changes did not: rows may trade a unique value,

@@ -33,6 +33,8 @@ class PostgresWriter final : public Writer {
   PipelineState open() override {
     end_earlier_writers();
     connection_ = open_writing_session(stop_);
+    // A copy waits for this connection in a way that the server's search for deadlocks cannot see.
+    connection_->run("SET lock_timeout = '2min'");
     // Fails on a format that this release cannot read, before anything is written.
     std::ignore = store_.load(*connection_);
     epoch_ = store_.raise_epoch(*connection_);

@@ -127,20 +127,20 @@ std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable&
            .fix = "Make them agree, or choose the partitions themselves in source.tables."})) {
     return found;
   }
-  if (auto found = for_leaves(
-          table,
-          [&](const Leaf& leaf) {
-            // Without a key it would take REPLICA IDENTITY FULL.
-            return rules.identity_needs_generated &&
-                   std::ranges::any_of(schema.computed, [&](const Column& column) {
-                     return schema.key.empty() ||
-                            std::ranges::contains(identity_of(leaf.relation), column.name);
-                   });
-          },
-          {.cause =
-               "its replica identity would hold a generated column that the log leaves out, so publishing it "
-               "would make its updates fail.",
-           .fix = "Give it a primary key of ordinary columns, and REPLICA IDENTITY DEFAULT."})) {
+  if (auto found =
+          for_leaves(table,
+                     [&](const Leaf& leaf) {
+                       // Without a key it would take REPLICA IDENTITY FULL.
+                       return rules.identity_needs_generated &&
+                              std::ranges::any_of(schema.computed, [&](const Column& column) {
+                                return schema.key.empty() ||
+                                       std::ranges::contains(identity_of(leaf.relation), column.name);
+                              });
+                     },
+                     {.cause = "its replica identity would hold a virtual or other generated column that is "
+                               "not logged, so publishing it "
+                               "would make its updates fail.",
+                      .fix = "Give it a primary key of ordinary columns, and REPLICA IDENTITY DEFAULT."})) {
     return found;
   }
   return for_leaves(

@@ -1,0 +1,108 @@
+#include "cli/config.h"
+
+#include <absl/strings/str_replace.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "cli/units.h"
+
+namespace tc {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr std::string_view kLeast = R"(pipeline: shop
+target:
+  type: postgres
+  url: postgresql://cdc@replica/shop
+source:
+  type: postgres
+  url: postgresql://cdc@db/shop
+)";
+
+Config parse_with(std::string_view more) { return parse_config(std::string(kLeast).append(more), "t.yaml"); }
+
+std::string refusal(const std::string& text) {
+  try {
+    std::ignore = parse_config(text, "t.yaml");
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::usage);
+    return std::string(error.what()) + ' ' + error.fix();
+  }
+  return "accepted";
+}
+std::string refusal_with(std::string_view more) { return refusal(std::string(kLeast).append(more)); }
+
+TEST(Config, ListensOnLoopbackByDefault) { EXPECT_EQ(parse_with("").metrics.host, "127.0.0.1"); }
+
+TEST(Config, TakesAByteOrderMarkAndWindowsLines) {
+  const std::string text =
+      std::string(kLeast) + "batch:\n  flush_interval: 2 s\n  max_txn_memory_bytes: 128MB\n";
+  const Config config = parse_config("\xEF\xBB\xBF" + absl::StrReplaceAll(text, {{"\n", "\r\n"}}), "t.yaml");
+  EXPECT_EQ(config.settings.pipeline, "shop");
+  EXPECT_EQ(config.source.endpoint.url, "postgresql://cdc@db/shop");
+  EXPECT_EQ(config.settings.batch.flush_interval, 2s);
+  EXPECT_EQ(config.settings.batch.max_txn_memory_bytes, 128'000'000U);
+}
+
+TEST(Config, FillsVariablesInAfterParsingAndOnlyOnce) {
+  ::setenv("TC_TEST_PASSWORD", "a: #b\n${HOME}", 1);
+  EXPECT_EQ(parse_with("  password: ${TC_TEST_PASSWORD}$${x}$").source.endpoint.password,
+            "a: #b\n${HOME}${x}$");
+  EXPECT_THAT(refusal_with("  password: ${TC_TEST_UNSET}"),
+              AllOf(HasSubstr("line 8"), HasSubstr("TC_TEST_UNSET")));
+}
+
+TEST(Config, KeepsAPasswordThatLooksLikeANumber) {
+  EXPECT_EQ(parse_with("  password: 007").source.endpoint.password, "007");
+}
+
+TEST(Config, NamesTheLineAndTheNearestKey) {
+  EXPECT_THAT(refusal_with("  tabels: [a.b]"), AllOf(HasSubstr("line 8"), HasSubstr("mean tables?")));
+  EXPECT_THAT(refusal_with("  url: x"), HasSubstr("twice"));
+}
+
+TEST(Config, RefusesWhatItWouldOtherwiseIgnore) {
+  EXPECT_THAT(refusal_with("  columns: {a.b.c: omit}"), HasSubstr("not supported"));
+  EXPECT_THAT(refusal_with("  exclude: [secrets]"), HasSubstr("without a schema"));
+  EXPECT_THAT(refusal_with("  exclude: a.b, a.c"), HasSubstr("several tables"));
+  EXPECT_THAT(refusal_with("  tables: []"), HasSubstr("empty"));
+  EXPECT_THAT(refusal_with("---\npipeline: other"), HasSubstr("one YAML document"));
+  EXPECT_THAT(refusal_with("batch: {flush_interval: 200}"), HasSubstr("unit"));
+}
+
+TEST(Config, NeverQuotesASecret) {
+  for (const char* url :
+       {"postgresql://u:hun@ter2@db/x", "postgresql://u:hunter2/@db/x", "postgresql://u:hunter2%@db/x",
+        "hunter2", "[hunter2]", "*hunter2", "!hunter2 x", "\"hunter2\\q\""}) {
+    EXPECT_THAT(refusal(absl::StrReplaceAll(kLeast, {{"postgresql://cdc@db/shop", url}})),
+                AllOf(HasSubstr("line 7"), Not(HasSubstr("ter2"))))
+        << url;
+  }
+}
+
+TEST(Config, RefusesDeepNesting) {
+  EXPECT_THAT(refusal(std::string(100'000, '[')), HasSubstr("not valid YAML"));
+}
+
+TEST(Units, TakeWhatPeopleType) {
+  EXPECT_EQ(parse_duration("7 days"), 168h);
+  EXPECT_EQ(parse_duration("1.5S"), 1500ms);
+  EXPECT_EQ(parse_size("64MiB"), 64 * kMiB);
+  EXPECT_EQ(parse_size("4096"), 4096U);
+  EXPECT_EQ(parse_count("50_000"), 50'000U);
+}
+
+TEST(Units, RefuseWhatIsAmbiguous) {
+  for (const char* text : {"", "-1", "50.000", "50,000", "1e99", "99999999999999999999"}) {
+    EXPECT_EQ(parse_count(text), std::nullopt) << text;
+  }
+  EXPECT_EQ(parse_duration("1,5s"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace tc
