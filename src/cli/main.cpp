@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -89,6 +90,10 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  // Buffers of a few MiB come and go with each batch. Kept, they need not be faulted in again.
+  ::mallopt(M_MMAP_THRESHOLD, 20 * tc::kMiB);
+  ::mallopt(M_TRIM_THRESHOLD, 32 * tc::kMiB);
+  ::mallopt(M_ARENA_MAX, 2);
   try {
     return run(argc, argv);
   } catch (const tc::Error& error) {

@@ -1,9 +1,12 @@
 #include "connector/reduce.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/numeric/int128.h>
 
 #include <algorithm>
+#include <array>
 #include <memory_resource>
+#include <ranges>
 #include <utility>
 
 namespace tc {
@@ -27,7 +30,7 @@ class KeyedReducer {
   }
 
   void finish(NetChanges& net) {
-    for (std::size_t at = 0; at < entries_.size(); ++at) {
+    for (const auto& [prefix, at] : key_order()) {
       const Entry& entry = entries_[at];
       const Row row = packed(entry.version, net);
       const bool moved = entry.version.origin != kNone && entry.version.origin != at;
@@ -57,6 +60,8 @@ class KeyedReducer {
   struct Entry {
     /// A row with this key, if the target holds the key.
     Row held;
+    /// The key's first bytes, as a number that sorts as they do.
+    absl::uint128 prefix;
     Version version;
   };
 
@@ -64,8 +69,29 @@ class KeyedReducer {
   std::uint32_t find(Row row, bool existed) {
     split_row(row, cells_);
     const auto [slot, added] = index_.try_emplace(key_bytes(), static_cast<std::uint32_t>(entries_.size()));
-    if (added) entries_.push_back({.held = existed ? row : Row()});
+    if (added) entries_.push_back({.held = existed ? row : Row(), .prefix = key_prefix()});
     return slot->second;
+  }
+
+  [[nodiscard]] absl::uint128 key_prefix() const {
+    std::array<char, sizeof(absl::uint128)> bytes{};
+    char* end = bytes.data();
+    for (const std::size_t column : key_) {
+      end =
+          std::ranges::copy(cells_[column].value() | std::views::take(bytes.data() + bytes.size() - end), end)
+              .out;
+    }
+    return absl::MakeUint128(load_big_endian<std::uint64_t>(bytes.data()),
+                             load_big_endian<std::uint64_t>(&bytes[8]));
+  }
+
+  /// The entries, close to the order of their keys. A target then walks its index and does not jump about.
+  [[nodiscard]] std::vector<std::pair<absl::uint128, std::uint32_t>> key_order() const {
+    std::vector<std::pair<absl::uint128, std::uint32_t>> order;
+    order.reserve(entries_.size());
+    for (const Entry& entry : entries_) order.emplace_back(entry.prefix, order.size());
+    if (!std::ranges::is_sorted(order)) std::ranges::sort(order);
+    return order;
   }
 
   std::string_view key_bytes() {

@@ -109,6 +109,10 @@ void Connection::enqueue(const std::string& sql, std::span<const Parameter> para
   if (std::ranges::any_of(lengths, [](int length) { return length > 4096; })) flush();
 }
 
+void Connection::enqueue(const std::string& sql) {
+  enqueue(sql, {}, [this](const Result& result) { result.check(side_, Rows::none); });
+}
+
 std::string Connection::prepared(const std::string& sql, const OnResult& on_result) {
   if (const auto known = statements_.find(sql); known != statements_.end()) return known->second;
   std::string name;

@@ -53,6 +53,8 @@ class Connection {
   /// Sends a statement without waiting for it, and prepares it for reuse. `on_result` gets the unchecked
   /// result during a later `drain`, `run` or `query`.
   void enqueue(const std::string& sql, std::span<const Parameter> parameters, OnResult on_result);
+  /// For a statement with no parameters whose result need only succeed.
+  void enqueue(const std::string& sql);
   void drain();
 
   void copy_write(std::string_view bytes);

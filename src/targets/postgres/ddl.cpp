@@ -11,6 +11,9 @@
 namespace tc::pgtarget {
 namespace {
 
+/// With room on its page, an update touches no index.
+constexpr const char* kRoomForUpdates = " WITH (fillfactor = 90)";
+
 bool has_schema(pg::Connection& connection, const std::string& name) {
   return !connection.query("SELECT FROM pg_namespace WHERE nspname = $1", {name}).empty();
 }
@@ -110,8 +113,9 @@ void create_table(pg::Connection& connection, const TableName& name, const Schem
     const Column& column = schema.columns[index];
     columns[column.id] += std::format(" CONSTRAINT {} NOT NULL", pg::identifier(column.name + "_not_null"));
   }
-  connection.run(std::format("CREATE TABLE {} ({})", pg::identifier(name),
-                             absl::StrJoin(columns | std::views::values, ", ")));
+  connection.run(std::format("CREATE TABLE {} ({}){}", pg::identifier(name),
+                             absl::StrJoin(columns | std::views::values, ", "),
+                             schema.key.empty() ? "" : kRoomForUpdates));
 }
 
 void add_key(pg::Connection& connection, const TableName& name, const Schema& schema) {

@@ -39,6 +39,8 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
   std::vector<std::vector<bool>> unchanged(columns.size());
   std::vector<Cell> cells;
   for (std::size_t row = 0; row < rows.size(); ++row) {
+    // Rows in key order lie all over memory.
+    __builtin_prefetch(rows[std::min(row + 8, rows.size() - 1)].begin());
     split_row(rows[row], cells);
     for (std::size_t at = 0; at < columns.size(); ++at) {
       const Cell cell = cells[columns[at]];
@@ -93,16 +95,24 @@ void RowSet::add_numbers(std::string_view name, std::span<const std::int64_t> nu
 
 void RowSet::add_array(std::string_view name, Kind kind, std::string array) {
   parameters_.push_back({.bytes = std::move(array), .is_binary = true});
-  // In a select list, the calls run in step and store nothing.
-  outputs_.push_back(
-      std::format("unnest(${}::{}[]) AS {}", parameters_.size(), pg::type_of(kind).name, name));
+  outputs_.emplace_back(name, std::format("${}::{}[]", parameters_.size(), pg::type_of(kind).name));
+}
+
+const std::string& RowSet::array(std::string_view output) const {
+  return std::ranges::find(outputs_, output, [](const auto& entry) { return entry.first; })->second;
 }
 
 bool RowSet::has_unchanged(std::size_t column) const {
   return std::ranges::contains(with_unchanged_, column);
 }
 
-std::string RowSet::sql() const { return "(SELECT " + absl::StrJoin(outputs_, ", ") + ')'; }
+std::string RowSet::sql() const {
+  // In a select list, the calls run in step and store nothing.
+  const auto unnest = [](std::string* to, const auto& output) {
+    *to += std::format("unnest({}) AS {}", output.second, output.first);
+  };
+  return "(SELECT " + absl::StrJoin(outputs_, ", ", unnest) + ')';
+}
 
 bool has_undecodable(const Schema& schema, std::span<const Row> rows) {
   if (!schema.may_be_undecodable) return false;

@@ -26,6 +26,8 @@ class RowSet {
   void add_numbers(std::string_view name, std::span<const std::int64_t> numbers);
 
   [[nodiscard]] bool has_unchanged(std::size_t column) const;
+  /// The parameter that an output comes from.
+  [[nodiscard]] const std::string& array(std::string_view output) const;
   /// In parentheses.
   [[nodiscard]] std::string sql() const;
 
@@ -34,7 +36,8 @@ class RowSet {
 
   const Schema& schema_;
   std::vector<pg::Parameter>& parameters_;
-  std::vector<std::string> outputs_;
+  /// Each output's name and array.
+  std::vector<std::pair<std::string, std::string>> outputs_;
   std::vector<std::size_t> with_unchanged_;
 };
 

@@ -6,11 +6,11 @@ namespace tc::pgtarget {
 namespace {
 
 // The planner knows nothing of a batch's size, and a prepared plan outlives the table's being small. So it
-// is left one choice: to look each row up by an index.
+// is left one choice: to look each row up by an index. A statement that wants another Join switches to that.
 constexpr const char* kSettings = R"sql(
 SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_hashjoin = off;
 SET enable_mergejoin = off; SET enable_bitmapscan = off; SET enable_memoize = off; SET enable_nestloop = on;
-SET enable_indexscan = on; SET enable_tidscan = on; SET work_mem = '64MB';
+SET enable_indexscan = on; SET enable_tidscan = on; SET work_mem = '32MB';
 SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off';
 DO $$ BEGIN
   BEGIN SET session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END;

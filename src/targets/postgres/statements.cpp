@@ -54,32 +54,32 @@ Statement Statements::insert(std::span<const Row> rows) const {
 }
 
 Statement Statements::update(std::span<const Row> rows) const {
-  Statement statement{.rows = std::ssize(rows), .scans = !table_.has_key_index};
+  Statement statement{.rows = std::ssize(rows), .join = key_join()};
   const RowSet set = whole_rows(rows, statement);
   std::string assignments = list(updatable_, [&](std::size_t column) {
     return std::format("{} = {}", table_.columns[column].name, value(set, column, 't'));
   });
   if (table_.has_rescued) assignments += std::format(", {} = {}", kRescuedColumn, rescued_value(set, 't'));
   statement.sql = std::format("UPDATE {} t SET {} FROM {} s WHERE {}", table_.only(), assignments, set.sql(),
-                              key_match('t', 'c'));
+                              key_match('t', set, 'c'));
   return statement;
 }
 
 Statement Statements::remove(std::span<const Row> keys) const {
-  Statement statement{.rows = std::ssize(keys), .scans = !table_.has_key_index};
+  Statement statement{.rows = std::ssize(keys), .join = key_join()};
   statement.sql = delete_sql(keys, statement);
   return statement;
 }
 
 Statement Statements::replace(std::span<const Row> keys, std::span<const Row> rows,
                               std::span<const Row> origins) const {
-  Statement statement{.rows = std::ssize(rows), .scans = !table_.has_key_index};
+  Statement statement{.rows = std::ssize(rows), .join = key_join()};
   const std::string removal = delete_sql(keys, statement);
   RowSet set = whole_rows(rows, statement);
   std::string join;
   if (std::ranges::any_of(all_, [&](std::size_t column) { return set.has_unchanged(column); })) {
     set.add('k', origins, schema_.key);
-    join = std::format("LEFT JOIN {} o ON {}", table_.only(), key_match('o', 'k'));
+    join = std::format("LEFT JOIN {} o ON {}", table_.only(), key_match('o', set, 'k'));
   }
   // Counting makes every delete come before the first insert, and the statement's snapshot still shows the
   // deleted rows. An origin that is missing fails this count or that of the update that follows.
@@ -90,9 +90,10 @@ Statement Statements::replace(std::span<const Row> keys, std::span<const Row> ro
 }
 
 Statement Statements::remove_equal(std::span<const Row> rows, std::span<const std::int64_t> counts) const {
+  const bool scans = !table_.has_row_index ||
+                     (hashable_.size() < insertable_.size() && rows.size() > kMostLookupsByPartialHash);
   Statement statement{.rows = std::reduce(counts.begin(), counts.end()),
-                      .scans = !table_.has_row_index || (hashable_.size() < insertable_.size() &&
-                                                         rows.size() > kMostLookupsByPartialHash)};
+                      .join = scans ? Join::table_scan : Join::lookups};
   RowSet set = whole_rows(rows, statement);
   set.add_numbers("wanted", counts);
   set.add_numbers("line",
@@ -112,7 +113,7 @@ Statement Statements::remove_equal(std::span<const Row> rows, std::span<const st
   };
   std::string match = std::format("{} = {}", image(held, std::format("o.{}", kRescuedColumn)),
                                   image(given, "s.rescued::jsonb"));
-  if (!statement.scans) match += " AND " + lookup(row_hash(held), "=", row_hash(given));
+  if (!scans) match += " AND " + lookup(row_hash(held), "=", row_hash(given));
   statement.sql = std::format(
       "DELETE FROM {0} t USING (SELECT o.tableoid AS part, o.ctid AS place, s.wanted, "
       "row_number() OVER (PARTITION BY s.line) AS rank FROM {1} s JOIN {0} o ON {2}) m "
@@ -145,7 +146,8 @@ RowSet Statements::whole_rows(std::span<const Row> rows, Statement& statement) c
 std::string Statements::delete_sql(std::span<const Row> keys, Statement& statement) const {
   RowSet set(schema_, statement.parameters);
   set.add('k', keys, schema_.key);
-  return std::format("DELETE FROM {} t USING {} s WHERE {}", table_.only(), set.sql(), key_match('t', 'k'));
+  return std::format("DELETE FROM {} t USING {} s WHERE {}", table_.only(), set.sql(),
+                     key_match('t', set, 'k'));
 }
 
 std::string Statements::insert_sql(const RowSet& set) const {
@@ -159,14 +161,24 @@ std::string Statements::insert_sql(const RowSet& set) const {
                      values, set.sql());
 }
 
-std::string Statements::key_match(char alias, char prefix) const {
+Join Statements::key_join() const {
+  if (!table_.has_key_index) return Join::table_scan;
+  return schema_.key.size() == 1 && std::ranges::contains(hashable_, schema_.key.front()) ? Join::index_scan
+                                                                                          : Join::lookups;
+}
+
+std::string Statements::key_match(char alias, const RowSet& set, char prefix) const {
   const auto match = [&](std::size_t index) {
     const TargetColumn& column = table_.columns[index];
+    const std::string output = std::format("{}{}", prefix, index);
     const std::string held = std::format("{}.{}::{}", alias, column.name, column.base_type);
-    const std::string given = std::format("s.{}{}::{}", prefix, index, column.base_type);
-    return table_.has_key_index && !column.base_type.ends_with(']')
-               ? lookup(held, column.equality, given)
-               : std::format("{} {} {}", held, column.equality, given);
+    const std::string given = std::format("s.{}::{}", output, column.base_type);
+    // There are no arrays of arrays.
+    if (key_join() == Join::lookups && !column.base_type.ends_with(']'))
+      return lookup(held, column.equality, given);
+    std::string equal = std::format("{} {} {}", held, column.equality, given);
+    if (key_join() != Join::index_scan) return equal;
+    return std::format("{} AND {} = ANY ({}::{}[])", equal, held, set.array(output), column.base_type);
   };
   return list(schema_.key, match, " AND ");
 }

@@ -12,12 +12,21 @@
 
 namespace tc::pgtarget {
 
+/// How a statement finds the table's rows. The planner must be held to it.
+enum class Join : std::uint8_t {
+  /// Through an index, one row at a time.
+  lookups,
+  /// In one pass through the key's index for all keys, which is a fifth faster.
+  index_scan,
+  /// By reading the whole table once.
+  table_scan,
+};
+
 struct Statement {
   std::string sql;
   std::vector<pg::Parameter> parameters;
   std::int64_t rows = 0;
-  /// It finds its rows by reading the whole table once.
-  bool scans = false;
+  Join join = Join::lookups;
 };
 
 class Statements {
@@ -44,7 +53,8 @@ class Statements {
   [[nodiscard]] RowSet whole_rows(std::span<const Row> rows, Statement& statement) const;
   [[nodiscard]] std::string delete_sql(std::span<const Row> keys, Statement& statement) const;
   [[nodiscard]] std::string insert_sql(const RowSet& set) const;
-  [[nodiscard]] std::string key_match(char alias, char prefix) const;
+  [[nodiscard]] Join key_join() const;
+  [[nodiscard]] std::string key_match(char alias, const RowSet& set, char prefix) const;
   [[nodiscard]] std::string value(const RowSet& set, std::size_t column, char old_alias) const;
   [[nodiscard]] std::string rescued_value(const RowSet& set, char old_alias) const;
   [[nodiscard]] std::string row_hash(const std::vector<std::string>& values) const;

@@ -10,7 +10,27 @@ namespace {
 
 /// COPY is faster a row than INSERT, but cannot share a round trip with other statements.
 constexpr std::size_t kLeastRowsToCopy = 500;
-constexpr std::size_t kCopyMessageBytes = 256 * kKiB;
+/// Of a statement or a COPY message. The server's memory for it then stays in the CPU's cache.
+constexpr std::size_t kSliceBytes = 256 * kKiB;
+
+void plan_for(pg::Connection& connection, Join join) {
+  connection.enqueue(std::format(
+      "SELECT set_config('enable_nestloop', '{}', false), set_config('enable_hashjoin', '{}', false), "
+      "set_config('enable_seqscan', '{}', false)",
+      join == Join::lookups, join != Join::lookups, join == Join::table_scan));
+}
+
+std::vector<std::span<const Row>> slices(std::span<const Row> rows, bool may_cut = true) {
+  std::vector<std::span<const Row>> result;
+  while (!rows.empty()) {
+    std::size_t count = 0;
+    for (std::size_t bytes = 0; count < rows.size() && (bytes < kSliceBytes || !may_cut);)
+      bytes += rows[count++].size();
+    result.push_back(rows.first(count));
+    rows = rows.subspan(count);
+  }
+  return result;
+}
 
 }  // namespace
 
@@ -93,10 +113,11 @@ void TableWriter::apply_keyed(NetChanges& net) {
   }
   if (!net.moves.empty()) {
     send(statements_.replace(net.deletes, net.moves, net.origins));
-  } else if (!net.deletes.empty()) {
-    send(statements_.remove(net.deletes));
+  } else {
+    for (const auto keys : slices(net.deletes, table_.has_key_index)) send(statements_.remove(keys));
   }
-  if (!net.updates.empty() && statements_.has_updatable_columns()) send(statements_.update(net.updates));
+  if (!statements_.has_updatable_columns()) return;
+  for (const auto rows : slices(net.updates, table_.has_key_index)) send(statements_.update(rows));
 }
 
 void TableWriter::delete_keyless(const NetChanges& net) {
@@ -113,17 +134,16 @@ void TableWriter::delete_keyless(const NetChanges& net) {
 void TableWriter::insert(std::span<const Row> rows) {
   if (rows.empty()) return;
   if (rows.size() < kLeastRowsToCopy || !takes_cells() || has_undecodable(*schema_, rows)) {
-    return send(statements_.insert(rows));
+    for (const auto slice : slices(rows)) send(statements_.insert(slice));
+    return;
   }
   begin_copy(/*freeze=*/false);
   std::string message;
-  for (const Row row : rows) {
-    message += row;
-    if (message.size() < kCopyMessageBytes) continue;
-    connection_.copy_write(message);
+  for (const auto slice : slices(rows)) {
     message.clear();
+    for (const Row row : slice) message += row;
+    connection_.copy_write(message);
   }
-  connection_.copy_write(message);
   end_load();
 }
 
@@ -142,9 +162,7 @@ void TableWriter::prepare_to_rescue(std::span<const Row> rows) {
 }
 
 void TableWriter::send(const Statement& statement) {
-  if (statement.scans)
-    connection_.run(
-        "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_nestloop = off");
+  if (statement.join != Join::lookups) plan_for(connection_, statement.join);
   connection_.enqueue(
       statement.sql, statement.parameters,
       [schema = schema_, rows = statement.rows, side = connection_.side()](const pg::Result& result) {
@@ -155,9 +173,7 @@ void TableWriter::send(const Statement& statement) {
                                      schema->name.text()),
                          "Let nothing else write to that table in the target.");
       });
-  if (statement.scans)
-    connection_.run(
-        "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_nestloop = on");
+  if (statement.join != Join::lookups) plan_for(connection_, Join::lookups);
 }
 
 }  // namespace tc::pgtarget

@@ -108,10 +108,7 @@ class PostgresWriter final : public Writer {
   }
 
   void begin() {
-    if (std::exchange(in_transaction_, true)) return;
-    connection_->enqueue("BEGIN", {}, [&side = connection_->side()](const pg::Result& result) {
-      result.check(side, pg::Rows::none);
-    });
+    if (!std::exchange(in_transaction_, true)) connection_->enqueue("BEGIN");
   }
 
   std::unique_ptr<TableWriter> make_table_writer(const SchemaPtr& schema) {

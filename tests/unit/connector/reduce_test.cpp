@@ -39,8 +39,10 @@ INSTANTIATE_TEST_SUITE_P(Keys, ReduceWithKey,
 TEST(Reduce, AHotRowKeepsOneCopyOfItsLargeValue) {
   std::string records;
   append_record(records, {.op = Op::insert, .after = pack({"k", "0", std::string(kMiB, 'x')})});
+  Cells update{"k", "", kUnchanged};
   for (int count = 1; count <= 10'000; ++count) {
-    append_record(records, {.op = Op::update, .after = pack({"k", std::to_string(count), kUnchanged})});
+    update[1] = std::to_string(count);
+    append_record(records, {.op = Op::update, .after = pack(update)});
   }
   const NetChanges net = reduce(text_schema(1, 3, {0}), records);
   ASSERT_EQ(net.inserts.size(), 1U);
@@ -50,8 +52,8 @@ TEST(Reduce, AHotRowKeepsOneCopyOfItsLargeValue) {
 
 TEST(Reduce, KeyCellsDoNotRunTogether) {
   std::string records;
-  append_record(records, {.op = Op::remove, .before = pack({"ab", "c"})});
-  append_record(records, {.op = Op::remove, .before = pack({"a", "bc"})});
+  const std::vector<Cells> keys{{"ab", "c"}, {"a", "bc"}};
+  for (const Cells& key : keys) append_record(records, {.op = Op::remove, .before = pack(key)});
   EXPECT_EQ(reduce(text_schema(1, 2, {0, 1}), records).deletes.size(), 2U);
 }
 

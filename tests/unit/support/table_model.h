@@ -88,6 +88,7 @@ template <class Pick>
 OwnedChange random_change(const Schema& schema, const TableModel& table, Pick pick) {
   if (pick(60) == 0) return {.op = Op::truncate};
   Cells row;
+  row.reserve(schema.columns.size());
   for (std::size_t column = 0; column < schema.columns.size(); ++column) {
     row.push_back(!schema.is_key(column) && pick(5) == 0 ? kNull
                                                          : std::to_string(pick(schema.key.empty() ? 2 : 4)));

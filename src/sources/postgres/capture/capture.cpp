@@ -67,10 +67,12 @@ class PostgresCapture final : public Capture {
 
   void finish() override {
     const Lsn durable = durable_;
+    follower_->expect_end();
     for (int tries = 1; tries < 20; ++tries) {
       const bool sent = follower_->acknowledge(durable);
       const auto state = control_.with([&](pg::Connection& connection) {
-        if (!sent) slot_.advance(connection, durable);
+        // The reader may be busy with a later stretch of the backlog.
+        if (!sent && tries > 7) slot_.advance(connection, durable);
         return slot_.state(connection);
       });
       if (!state || state->confirmed >= durable) return;

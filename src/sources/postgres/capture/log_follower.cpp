@@ -10,10 +10,13 @@ namespace {
 
 /// A commit that is sent this long after it happened is part of a backlog.
 constexpr std::int64_t kBacklogAgeUs = 100'000;
-/// In a backlog, a reader that naps takes many messages at a time, and spares the server a wake-up for each.
-constexpr Duration kNap = 200us;
+/// In a backlog, a nap this long closes the TCP window. The server's messages then pile up and travel
+/// together, which halves its work.
+constexpr Duration kNap = 10ms;
+/// Decoding this much again at a start costs less than releasing it first.
+constexpr Lsn kLeastToReleaseBytes = 4 * kMiB;
 /// A backlog has ended once the stream is silent for this long.
-constexpr Duration kBacklogSilence = 10ms;
+constexpr Duration kBacklogSilence = 2ms;
 
 }  // namespace
 
@@ -29,12 +32,14 @@ LogFollower::LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confir
       unstarted_(std::move(walsender)) {
   // A slot that is behind the checkpoint is usual after a kill. So it is after a restore from a disk image.
   if (const Resume resume = Resume::parse(start.resume); confirmed <= resume.commit_lsn) unproven_ = resume;
+  is_proven_ = !unproven_;
 }
 
 void LogFollower::follow(LogSink& sink) {
   sink_ = &sink;
   decoder_ = std::make_unique<PgoutputDecoder>(sink, parts_.charset);
   adopt_catalog();
+  release_log();
   while (true) {
     options_.binary = allows_binary_;
     read_backlog();
@@ -61,18 +66,37 @@ void LogFollower::read_backlog() {
   if (!parts_.control.with(worthwhile)) return;
   try {
     BacklogReader reader(parts_.options.endpoint, stop_, options_);
-    const auto on_message = [&](std::string_view message) {
-      if (options_.binary == allows_binary_) feed(message);
-    };
-    // A transaction that is still open would be streamed from its start in each stretch.
-    while (reader.read_stretch(on_message) && !decoder_->restart() && options_.binary == allows_binary_) {
-      parts_.control.with([&](pg::Connection& connection) { parts_.slot.advance(connection, durable_); });
+    for (Interval pace(1s); options_.binary == allows_binary_;) {
+      const Lsn before = position_;
+      reader.read_stretch([&](std::string_view message) {
+        if (options_.binary == allows_binary_) feed(message);
+      });
+      sink_->pause(/*caught_up=*/true);
+      if (!reader.plan_next(decoder_->restart(), position_ > before)) break;
+      if (pace.due()) release_log();
     }
   } catch (const pg::ServerError& error) {
     log::info(std::format("The rest of the backlog is read through the walsender. {}", error.what()));
   }
   decoder_->restart();
   sink_->pause(/*caught_up=*/true);
+  // A walsender that started now would first decode the whole backlog again.
+  for (Interval pace(2s); durable_ < position_; sleep_for(2ms, stop_)) {
+    if (pace.due()) release_log();
+  }
+  if (!is_finishing_) release_log();
+}
+
+void LogFollower::release_log() {
+  const auto state =
+      parts_.control.with([&](pg::Connection& connection) { return parts_.slot.state(connection); });
+  const Lsn durable = durable_;
+  if (!state || unproven_ || durable - std::min(durable, state->restart) < kLeastToReleaseBytes) return;
+  // This reads the log, which takes too long for the control connection.
+  pg::Connection connection(parts_.options.endpoint, stop_);
+  // A slot keeps its log back to a point that it finds only below a position that is already confirmed.
+  if (state->confirmed < durable) parts_.slot.advance(connection, durable);
+  parts_.slot.advance(connection, durable);
 }
 
 void LogFollower::stream() {
@@ -124,6 +148,7 @@ bool LogFollower::is_new(const EndedTransaction& ended) {
                       lsn_text(position_)));
     }
     unproven_.reset();
+    is_proven_ = true;
   }
   return end > position_;
 }
@@ -138,6 +163,8 @@ void LogFollower::adopt_catalog() {
 
 bool LogFollower::acknowledge(Lsn durable) {
   durable_ = durable;
+  // Once the slot has passed the checkpoint's commit, nothing could show that the source was restored.
+  if (!is_proven_) return false;
   const std::scoped_lock lock(mutex_);
   if (!started_) return false;
   try {

@@ -29,11 +29,15 @@ class LogFollower {
   [[noreturn]] void follow(LogSink& sink);
   /// False if no walsender runs to take it.
   bool acknowledge(Lsn durable);
+  /// Says that the next acknowledgement is the last, so that a walsender is started for it at once.
+  void expect_end() { is_finishing_ = true; }
   /// Of the last commit that the sink got. Zero before the first.
   [[nodiscard]] Xid last_xid() const { return last_xid_; }
 
  private:
   void read_backlog();
+  /// Moves the slot up while no walsender has it.
+  void release_log();
   void stream();
   void feed(std::string_view message);
   [[nodiscard]] bool is_new(const EndedTransaction& ended);
@@ -50,9 +54,11 @@ class LogFollower {
   Lsn position_;
   /// The checkpoint's commit, until the server has sent it again.
   std::optional<Resume> unproven_;
+  std::atomic<bool> is_proven_ = false;
   std::int64_t last_commit_us_ = 0;
   std::atomic<Xid> last_xid_ = 0;
   std::atomic<Lsn> durable_;
+  std::atomic<bool> is_finishing_ = false;
 
   std::unique_ptr<Walsender> unstarted_;
   std::mutex mutex_;

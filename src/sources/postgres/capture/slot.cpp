@@ -32,7 +32,8 @@ Slot::Slot(pg::Connection& connection, const std::string& pipeline)
 
 std::optional<Slot::State> Slot::state(pg::Connection& connection) const {
   const pg::Result result = connection.query(
-      "SELECT active_pid, coalesce(confirmed_flush_lsn, '0/0') AS confirmed, "
+      "SELECT active_pid, coalesce(confirmed_flush_lsn, '0/0') AS confirmed, coalesce(restart_lsn, '0/0') AS "
+      "restart, "
       "wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS lost "
       "FROM pg_replication_slots s WHERE slot_name = $1",
       {name_});
@@ -40,7 +41,8 @@ std::optional<Slot::State> Slot::state(pg::Connection& connection) const {
   const pg::Tuple row = result.front();
   return State{.is_lost = row.flag("lost"),
                .user = row.oid("active_pid"),
-               .confirmed = parse_lsn(row.text("confirmed"))};
+               .confirmed = parse_lsn(row.text("confirmed")),
+               .restart = parse_lsn(row.text("restart"))};
 }
 
 LogGauges Slot::gauges(pg::Connection& connection, Lsn checkpoint) const {
@@ -90,7 +92,7 @@ void Slot::advance(pg::Connection& connection, Lsn durable) const {
   try {
     connection.query(
         "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots "
-        "WHERE slot_name = $1 AND NOT active AND confirmed_flush_lsn < $2",
+        "WHERE slot_name = $1 AND NOT active AND confirmed_flush_lsn <= $2",
         {name_, lsn_text(durable)});
   } catch (const pg::ServerError& error) {
     if (error.sqlstate() != pg::sqlstate::kObjectInUse) throw;

@@ -21,6 +21,8 @@ class Slot {
     /// The process that has the slot, or zero.
     Oid user = 0;
     Lsn confirmed = 0;
+    /// Where decoding starts, and from where the server keeps its log.
+    Lsn restart = 0;
   };
 
   Slot(pg::Connection& connection, const std::string& pipeline);

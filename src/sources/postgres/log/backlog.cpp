@@ -9,7 +9,9 @@ namespace tc::pgsource {
 namespace {
 
 constexpr Lsn kLeastBacklogBytes = 4 * kMiB;
-constexpr Lsn kStretchBytes = 256 * kMiB;
+/// Nothing arrives until a whole stretch is decoded. So the first is short, and each doubles the last.
+constexpr Lsn kFirstStretchBytes = 24 * kMiB;
+constexpr Lsn kLongestStretchBytes = 512 * kMiB;
 constexpr std::size_t kTemporaryFileKiB = kMiB;
 
 struct Extent {
@@ -17,9 +19,11 @@ struct Extent {
   Lsn confirmed = 0;
   Lsn flushed = 0;
 
-  /// Each call decodes again from `restart`, which an open transaction can hold far back.
+  [[nodiscard]] Lsn unread() const { return flushed - std::min(flushed, confirmed); }
+  /// What each call decodes again. An open transaction can make it grow without end.
+  [[nodiscard]] Lsn reread() const { return confirmed - restart; }
   [[nodiscard]] bool is_worthwhile() const {
-    return flushed >= confirmed + kLeastBacklogBytes && confirmed - restart <= 2 * kStretchBytes;
+    return unread() >= kLeastBacklogBytes && reread() <= 4 * kLongestStretchBytes;
   }
 };
 
@@ -55,18 +59,23 @@ bool BacklogReader::is_worthwhile(pg::Connection& connection, const std::string&
 BacklogReader::BacklogReader(const pg::Endpoint& endpoint, const std::stop_token& stop, StreamOptions options)
     : connection_(endpoint, stop),
       options_(std::move(options)),
-      copy_(std::format("twincommit_backlog_{}", connection_.backend_pid())) {
+      copy_(std::format("twincommit_backlog_{}", connection_.backend_pid())),
+      stretch_bytes_(kFirstStretchBytes) {
   connection_.run(
-      std::format("{} SET work_mem = '64MB'; SELECT set_config(name, '{}', false) FROM pg_settings "
+      std::format("{} SET work_mem = '4MB'; SELECT set_config(name, '{}', false) FROM pg_settings "
                   "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND {};"
                   "SELECT pg_copy_logical_replication_slot({}, {}, true)",
                   kDecodingSettings, kTemporaryFileKiB, kTemporaryFileKiB, pg::literal(options_.slot),
                   pg::literal(copy_)));
 }
 
-bool BacklogReader::read_stretch(const std::function<void(std::string_view)>& on_message) {
+void BacklogReader::read_stretch(const std::function<void(std::string_view)>& on_message) {
   const Extent extent = extent_of(connection_, copy_);
-  const Lsn end = std::min(extent.flushed, extent.confirmed + kStretchBytes);
+  if (first_end_ == 0) first_end_ = extent.flushed;
+  stretch_bytes_ = std::min(std::max(stretch_bytes_, extent.reread()), kLongestStretchBytes);
+  // A short remainder is not worth a call of its own.
+  const Lsn end =
+      extent.unread() < stretch_bytes_ * 3 / 2 ? extent.flushed : extent.confirmed + stretch_bytes_;
   const std::string list =
       absl::StrJoin(options_.for_plugin(), ", ", [](std::string* to, const auto& option) {
         *to += pg::literal(option.first) + ", " + pg::literal(option.second);
@@ -75,7 +84,14 @@ bool BacklogReader::read_stretch(const std::function<void(std::string_view)>& on
            std::format("SELECT data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, {})",
                        pg::literal(copy_), lsn_text(end), list),
            [&](Row row) { on_message(row.substr(kRowHeaderBytes + Cell::kHeaderBytes)); });
-  return end < extent.flushed && extent_of(connection_, copy_).is_worthwhile();
+}
+
+bool BacklogReader::plan_next(bool ended_inside_transaction, bool had_commits) {
+  if (ended_inside_transaction && !had_commits && stretch_bytes_ == kLongestStretchBytes) return false;
+  stretch_bytes_ = ended_inside_transaction ? kLongestStretchBytes : 2 * stretch_bytes_;
+  const Extent extent = extent_of(connection_, copy_);
+  // What was written meanwhile is worth it only if it is not much less than what is read again.
+  return extent.is_worthwhile() && (extent.confirmed < first_end_ || extent.unread() >= extent.reread() / 4);
 }
 
 }  // namespace tc::pgsource

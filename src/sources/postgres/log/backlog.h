@@ -23,14 +23,19 @@ class BacklogReader {
   /// Whether the slot is far enough behind for this to pay, and the role may do it.
   [[nodiscard]] static bool is_worthwhile(pg::Connection& connection, const std::string& slot);
 
-  /// Passes on the next stretch of pgoutput messages, starting at the slot's confirmed position. Each call
-  /// describes tables and streams open transactions anew. False if the walsender should read the rest.
-  bool read_stretch(const std::function<void(std::string_view)>& on_message);
+  /// Passes on the next stretch of pgoutput messages, from the slot's confirmed position on. Each stretch
+  /// describes tables anew, and streams the transactions that are open from their start.
+  void read_stretch(const std::function<void(std::string_view)>& on_message);
+  /// Sizes the next stretch by how the last one ended. False if the walsender should read the rest.
+  [[nodiscard]] bool plan_next(bool ended_inside_transaction, bool had_commits);
 
  private:
   pg::Connection connection_;
   StreamOptions options_;
   std::string copy_;
+  Lsn stretch_bytes_;
+  /// The end of the log when the reader was made.
+  Lsn first_end_ = 0;
 };
 
 }  // namespace tc::pgsource
