@@ -48,4 +48,6 @@ target_link_libraries(twincommit PRIVATE tc_cli CLI11::CLI11)
 file(GLOB_RECURSE unit_test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
 add_executable(unit_tests ${unit_test_sources})
 target_include_directories(unit_tests PRIVATE tests/unit)
+# rapidcheck instantiates std::aligned_storage.
+target_compile_options(unit_tests PRIVATE -Wno-deprecated-declarations)
 target_link_libraries(unit_tests PRIVATE tc_cli GTest::gmock_main rapidcheck)

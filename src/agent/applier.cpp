@@ -19,14 +19,15 @@ Applier::Applier(RunContext& context, TableSet& tables, Checkpoint start, Reques
 
 void Applier::run(std::optional<Position> goal) {
   const auto reached = [&] { return goal && current_.position >= *goal; };
-  while (batch_ || !reached() || !tables_.is_settled()) {
-    std::optional<Parcel> parcel = context_.queue.pop(batch_ ? batch_->deadline : Clock::now() + kIdleWake);
+  while (batch_.is_open || !reached() || !tables_.is_settled()) {
+    std::optional<Parcel> parcel =
+        context_.queue.pop(batch_.is_open ? batch_.deadline : Clock::now() + kIdleWake);
     if (parcel) consume(*parcel);
     commit_if_full();
     const bool caught_up = parcel && parcel->caught_up && context_.queue.empty();
-    if (batch_ && (caught_up || reached() || tables_.has_due_copy(current_.position)))
+    if (batch_.is_open && (caught_up || reached() || tables_.has_due_copy(current_.position)))
       commit(BatchEnd::caught_up);
-    if (batch_) continue;
+    if (batch_.is_open) continue;
     between_batches();
     if (caught_up) context_.monitor.update([](Status& status) { status.behind_since_us.reset(); });
   }
@@ -55,8 +56,8 @@ void Applier::begin_transaction(const Change& header) {
   commit_if_full();
   current_ = header.commit();
   cursor_ = header.after;
-  if (!batch_) {
-    batch_ = {.deadline = Clock::now() + context_.settings.batch.flush_interval};
+  if (!batch_.is_open) {
+    batch_ = {.is_open = true, .deadline = Clock::now() + context_.settings.batch.flush_interval};
     context_.monitor.update([&](Status& status) { status.behind_since_us = current_.time_us; });
   }
   is_counted_ = false;
@@ -74,17 +75,17 @@ void Applier::route(const Change& change, std::string_view record) {
 
   if (table->run.records().empty()) unwritten_.push_back(table);
   table->run.add(current_, record);
-  ++batch_->changes;
-  if (!std::exchange(is_counted_, true)) ++batch_->transactions;
+  ++batch_.changes;
+  if (!std::exchange(is_counted_, true)) ++batch_.transactions;
   unwritten_bytes_ += record.size();
   if (unwritten_bytes_ >= kChunkBytes) write_runs();
 }
 
 void Applier::commit_if_full() {
-  if (!batch_) return;
-  if (batch_->changes >= context_.settings.batch.max_rows) {
+  if (!batch_.is_open) return;
+  if (batch_.changes >= context_.settings.batch.max_rows) {
     commit(BatchEnd::max_rows);
-  } else if (Clock::now() >= batch_->deadline) {
+  } else if (Clock::now() >= batch_.deadline) {
     commit(BatchEnd::flush_interval);
   } else {
     return;
@@ -103,8 +104,8 @@ void Applier::write_runs() {
 
 void Applier::commit(BatchEnd end) {
   write_runs();
-  const Batch batch = batch_.value_or(Batch());
-  if (std::exchange(batch_, std::nullopt)) {
+  const Batch batch = std::exchange(batch_, {});
+  if (batch.is_open) {
     checkpoint_ = {.position = current_.position, .resume = context_.capture.resume_state(current_, cursor_)};
   }
   context_.writer.commit(checkpoint_, tables_.take_changed());

@@ -26,6 +26,7 @@ class Applier {
 
  private:
   struct Batch {
+    bool is_open = false;
     Clock::time_point deadline;
     std::uint64_t changes = 0;
     std::uint64_t transactions = 0;
@@ -44,7 +45,7 @@ class Applier {
   Requests requests_;
   Checkpoint checkpoint_;
 
-  std::optional<Batch> batch_;
+  Batch batch_;
   /// The last transaction that was begun, and the source's cursor for it.
   Commit current_;
   std::string cursor_;

@@ -69,7 +69,9 @@ void TableSet::adopt_one(Table& table, SourceTable& reading) {
   }
   const auto setback = setbacks_.find(table.record.name);
   if (setback == setbacks_.end() || !table.is_capturable) return;
-  if (const std::optional<Error> error = std::exchange(setback->second.apply_error, std::nullopt)) {
+  // DDL that the catalog now shows, such as a new enum label, explains the failure.
+  const std::optional<Error> error = std::exchange(setback->second.apply_error, std::nullopt);
+  if (error && reading.discontinuity.empty()) {
     transition(table, on_apply_failure(*error, setback->second.count(), context_.once));
   }
 }
@@ -167,11 +169,19 @@ void TableSet::finish_copy(Table& table, Position position) {
             {.table = table.record.name.text()});
 }
 
+bool TableSet::needs_other_table(const Table& table) const {
+  return std::ranges::any_of(table.schema->user_types, [&](const UserType& type) {
+    const auto other = tables_.find(type.row_of);
+    return other != tables_.end() && other->second.record.state < TableState::streaming;
+  });
+}
+
 void TableSet::start_copies() {
   const std::size_t workers = context_.settings.snapshot_workers;
   while (has_reading_ && !waiting_.empty() && copying_.size() < workers && context_.busy_workers < workers) {
-    auto due = waiting_ |
-               std::views::filter([now = Clock::now()](const Table* table) { return table->copy_at <= now; });
+    auto due = waiting_ | std::views::filter([this, now = Clock::now()](const Table* table) {
+                 return table->copy_at <= now && !needs_other_table(*table);
+               });
     if (due.empty()) return;
     // The largest first, so that the workers end together.
     Table& table = **std::ranges::max_element(due, {}, &Table::estimated_bytes);

@@ -68,6 +68,8 @@ class TableSet {
  private:
   void adopt_one(Table& table, SourceTable& reading);
   void finish_copy(Table& table, Position position);
+  /// Whether a column has the row type of a table that is still to be copied.
+  [[nodiscard]] bool needs_other_table(const Table& table) const;
   void start_copies();
   void set_state(Table& table, TableState state);
   void show(const Table& table);

@@ -123,7 +123,7 @@ void read_target(const ConfigSection& section, pgtarget::Options& target) {
 
 void read_settings(const ConfigSection& root, Settings& settings) {
   settings.pipeline = root.required_text("pipeline", "shop");
-  const auto is_plain = [](char letter) {
+  const auto is_plain = [](unsigned char letter) {
     return absl::ascii_isalnum(letter) || letter == '_' || letter == '-';
   };
   if (settings.pipeline.size() > kLongestPipelineName || !std::ranges::all_of(settings.pipeline, is_plain)) {

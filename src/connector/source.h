@@ -39,6 +39,7 @@ class LogSink {
   /// The transaction's present extent, to roll back to. Zero when it holds no change.
   [[nodiscard]] virtual Mark mark(TxnId txn) = 0;
   virtual void rollback_to(TxnId txn, Mark mark) = 0;
+  /// Does nothing for a transaction that is not open.
   virtual void abort(TxnId txn) = 0;
   /// Commits come in order of position. One without changes reports progress. `cursor` is a few bytes for
   /// Capture::resume_state. The tables in `unreadable` need a new copy unless theirs holds this commit.

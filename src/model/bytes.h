@@ -34,7 +34,7 @@ template <class T>
 template <class T>
 [[nodiscard]] T from_bytes(std::string_view bytes) {
   T value{};
-  std::memcpy(&value, bytes.data(), sizeof value);
+  std::memcpy(&value, bytes.begin(), sizeof value);
   return value;
 }
 

@@ -50,8 +50,8 @@ constexpr std::size_t kRowHeaderBytes = 2;
 inline Row split_row(std::string_view bytes, std::vector<Cell>& cells) {
   cells.clear();
   std::size_t end = kRowHeaderBytes;
-  for (auto left = load_big_endian<std::uint16_t>(bytes.data()); left > 0; --left) {
-    end += cells.emplace_back(bytes.data() + end).packed().size();
+  for (auto left = load_big_endian<std::uint16_t>(bytes.begin()); left > 0; --left) {
+    end += cells.emplace_back(bytes.begin() + end).packed().size();
   }
   return bytes.substr(0, end);
 }

@@ -75,6 +75,8 @@ struct UserType {
   std::vector<std::string> labels;
   /// The extension that provides the type, if one does.
   std::string extension;
+  /// The table whose row type this is, if any. Its copy brings the type into being.
+  TableName row_of;
 };
 
 /// Names one Schema among those that a process has seen.

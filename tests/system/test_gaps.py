@@ -161,3 +161,14 @@ def test_a_failover_with_a_synced_slot_is_no_gap(lab: Lab) -> None:
             wait_for_new_transfers(standby, pipeline.target)
     pipeline.wait_equal(instance)
     pipeline.assert_copied_once()
+
+
+def test_text_that_the_server_cannot_convert_names_the_way_out(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.source(options="encoding 'EUC_JP' locale 'C' template template0"))
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.source.execute(r"insert into item values (4, convert_from('\xf5a1', 'EUC_JP'))")
+    pipeline.source.execute("delete from item where id = 4")
+    pipeline.once().assert_refused("Unicode", "twincommit resync --all")
+    pipeline.command("resync", "--all").assert_done()
+    pipeline.sync()

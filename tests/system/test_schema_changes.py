@@ -124,3 +124,26 @@ def test_a_new_table_never_overwrites_the_users_own(pipeline: Pipeline) -> None:
 
     pipeline.target.execute("drop table other")
     pipeline.sync()
+
+
+def test_a_spell_outside_a_published_schema_causes_a_copy(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.source.execute("create schema aside; create publication mine for tables in schema public")
+    pipeline.config["source"]["publication"] = "mine"
+    pipeline.sync()
+    pipeline.source.execute("alter table item set schema aside")
+    pipeline.source.execute("insert into aside.item values (4, 'unpublished')")
+    pipeline.source.execute("alter table aside.item set schema public")
+    pipeline.sync()
+
+
+def test_a_resync_gives_a_computed_column_its_new_expression(pipeline: Pipeline) -> None:
+    pipeline.source.execute("""
+        create table line (id int primary key, more int generated always as (id * 2) stored);
+        insert into line values (1); create publication mine for all tables;
+    """)
+    pipeline.config["source"]["publication"] = "mine"
+    pipeline.sync()
+    pipeline.source.execute("alter table line alter more set expression as (id * 3)")
+    pipeline.command("resync", "public.line").assert_done()
+    assert pipeline.target.value("select more from line") == 3

@@ -89,3 +89,33 @@ def test_check_warns_only_where_the_log_could_fill_the_disk(lab: Lab, pipeline: 
         outcome.assert_done()
         warned.append("warning" in outcome.output.lower() and "max_slot_wal_keep_size" in outcome.output)
     assert warned == [True, False]
+
+
+def test_a_long_lock_on_one_table_holds_up_no_other(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.source.execute(ITEM)
+    pipeline.source.execute(
+        "create table line (id int primary key, more int generated always as (id) stored)"
+    )
+    instance = pipeline.stream()
+    with pipeline.source.connect() as locker:
+        locker.execute("begin; lock table line")
+        pipeline.source.execute("analyze item; insert into item values (4, 'four')")
+        wait_until(lambda: not pipeline.differences(["public.item"]), "the other table flows")
+    instance.assert_alive()
+
+
+def test_a_publication_of_the_same_name_is_left_alone(pipeline: Pipeline) -> None:
+    pipeline.source.execute(f"{ITEM}; create publication twincommit_{pipeline.name}")
+    before = pipeline.source.rows("select oid from pg_publication")
+    pipeline.once().assert_refused("publication")
+    assert pipeline.source.rows("select oid from pg_publication") == before
+
+
+def test_a_pipeline_does_not_replicate_its_own_state(lab: Lab) -> None:
+    database = lab.source()
+    database.execute(ITEM)
+    pipeline = lab.pipeline(database, database)
+    pipeline.config["source"]["exclude"] = ["copy.*"]
+    pipeline.config["target"] |= {"table": "copy.{table}", "state_schema": "state"}
+    pipeline.once().assert_refused("own state")

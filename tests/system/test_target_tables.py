@@ -121,3 +121,22 @@ def test_bytes_invalid_in_their_encoding_are_rescued(lab: Lab, encoding: str, ba
     )
     pipeline.once().assert_done()
     assert pipeline.target.rows(contents) == [("bad", "ok", None), ("good", "é", None)]
+
+
+@pytest.mark.parametrize("when", ["always", "replica"])
+def test_a_trigger_that_would_fire_is_refused(pipeline: Pipeline, when: str) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.target.execute(f"""
+        create table item (id int primary key, note text);
+        create trigger quiet before update on item for each row
+            execute function suppress_redundant_updates_trigger();
+        alter table item enable {when} trigger quiet;
+    """)
+    pipeline.once().assert_refused("public.item", "trigger")
+
+
+def test_a_column_that_is_generated_otherwise_is_refused(pipeline: Pipeline) -> None:
+    table = "create table line (id int primary key, more int generated always as (id * {}) stored)"
+    pipeline.source.execute(table.format(2))
+    pipeline.target.execute(table.format(3))
+    pipeline.once().assert_refused("more", "expression")

@@ -22,6 +22,14 @@ bool never_quotes_values(std::string_view sqlstate) {
                               "42703", "42883"});
 }
 
+std::string_view condition(std::string_view sqlstate) {
+  if (sqlstate == sqlstate::kUntranslatableCharacter) return "a character that one side's encoding lacks";
+  if (sqlstate.starts_with("22")) return "a value that does not fit its type";
+  if (is_one_of(sqlstate, {sqlstate::kUndefinedTable, "42704"}))
+    return "a missing object, such as one that a value names";
+  return "an error";
+}
+
 std::int64_t to_number(std::string_view text) {
   std::int64_t number = 0;
   if (!text.empty() && !absl::SimpleAtoi(text, &number)) throw std::logic_error("a result is not a number");
@@ -69,9 +77,11 @@ void Result::check(std::string_view side, Rows rows) const {
   const bool transient = is_transient(code) || field(result_.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR";
   const ErrorKind kind = transient ? ErrorKind::transient : ErrorKind::needs_operator;
   if (rows == Rows::users && !never_quotes_values(code)) {
-    throw ServerError(
-        kind, std::format("The {} reported SQLSTATE {}, in words that may quote a row.", side, code),
-        std::format("Read the message in the {} server's log, and mend what it names.", side), code);
+    throw ServerError(kind,
+                      std::format("The {} reported {} (SQLSTATE {}), in words that may quote a row.", side,
+                                  condition(code), code),
+                      std::format("Read the message in the {} server's log, and mend what it names.", side),
+                      code);
   }
   std::string fix = std::format("Mend this in the {} database.", side);
   if (transient) fix = std::format("If this goes on, look at the {} server's log.", side);

@@ -36,7 +36,7 @@ constexpr auto kPortableSends = std::to_array<std::string_view>(
      "tsvectorsend", "hstore_send",   "vector_send", "halfvec_send",    "sparsevec_send"});
 
 // Access method 403 is btree.
-// A domain keeps the checks that all its values have passed and that need nothing else to be installed.
+// A domain keeps the checks that all its values pass for good, and that need nothing else to be installed.
 constexpr const char* kTypesQuery = R"sql(
 SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetype, p.prosrc AS send,
   (SELECT e.extname FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
@@ -60,10 +60,14 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
   CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END || coalesce(
     (SELECT string_agg(format(' CONSTRAINT %I %s', c.conname, pg_get_constraintdef(c.oid)), '' ORDER BY c.conname)
      FROM pg_constraint c WHERE c.contypid = t.oid AND c.contype = 'c' AND c.convalidated AND NOT EXISTS
-       (SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = c.oid AND deptype = 'n')),
+       (SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = c.oid AND deptype = 'n')
+       AND c.conbin::text NOT LIKE '%{SQLVALUEFUNCTION%' AND NOT EXISTS
+       (SELECT FROM regexp_matches(c.conbin::text, 'funcid ([0-9]+)', 'g') f JOIN pg_proc u ON u.oid = f[1]::oid
+        WHERE u.provolatile <> 'i')),
     '') AS checks,
   coalesce((SELECT format('OPERATOR(%s.=)', opcnamespace::regnamespace) FROM pg_opclass
             WHERE opcmethod = 403 AND opcintype = t.oid AND opcdefault), '=') AS equality,
+  (SELECT relname FROM pg_class WHERE oid = t.typrelid AND relkind <> 'c') AS row_of,
   (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS labels
 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_proc p ON p.oid = t.typsend
 WHERE t.oid = ANY ($1::oid[]))sql";
@@ -72,7 +76,8 @@ UserType describe(const Tuple& row) {
   UserType type{.schema = row.text("nspname"),
                 .name = row.text("name"),
                 .structure = row.text("structure"),
-                .extension = row.text("extension")};
+                .extension = row.text("extension"),
+                .row_of = {.schema = row.text("nspname"), .table = row.text("row_of")}};
   const std::string form = row.text("typtype");
   if (!row.is_null("labels")) type.labels = nlohmann::json::parse(row.text("labels"));
   if (form == "d") {

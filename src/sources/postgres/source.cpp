@@ -17,7 +17,7 @@ class PostgresSource final : public Source {
 
   SourceReport check(const std::optional<Checkpoint>& stored, std::stop_token stop) override {
     return Control(options_.endpoint, stop).with([&](pg::Connection& connection) {
-      const Catalog catalog = read_catalog(connection, options_, read_charset(connection));
+      const Catalog catalog = CatalogReader(options_, read_charset(connection)).read(connection);
       const Slot slot(connection, options_.pipeline);
       const std::optional<Slot::State> slot_state = slot.state(connection);
       SourceReport report{.findings = check_server(connection, options_, catalog, !slot_state),
@@ -35,7 +35,11 @@ class PostgresSource final : public Source {
           report.findings.push_back({.cause = error.what(), .fix = error.fix()});
         }
       }
-      if (!stored && slot_state) report.findings.push_back(foreign_slot(slot));
+      if (!stored && slot_state) {
+        report.findings.push_back(not_ours("replication slot " + slot.name()));
+      } else if (!stored && options_.owns_publication() && catalog.publication) {
+        report.findings.push_back(not_ours("publication " + options_.own_publication()));
+      }
       report.findings.append_range(catalog.findings);
       for (const ChosenTable& table : catalog.tables) {
         report.tables.push_back(
@@ -77,13 +81,12 @@ class PostgresSource final : public Source {
   }
 
  private:
-  [[nodiscard]] static Finding foreign_slot(const Slot& slot) {
-    return {
-        .cause =
-            std::format("The source has this pipeline's replication slot {}, but the target has no state for "
-                        "it: the target was wiped or rolled back, or another pipeline has the same name.",
-                        slot.name()),
-        .fix = "Give this pipeline another name, or run `twincommit resync --all` to take the slot over."};
+  [[nodiscard]] static Finding not_ours(const std::string& object) {
+    return {.cause =
+                std::format("The source already has the {}, but the target has no state for "
+                            "it: the target was wiped or rolled back, or another pipeline has the same name.",
+                            object),
+            .fix = "Give this pipeline another name, or run `twincommit resync --all` to take that over."};
   }
 
   Options options_;

@@ -77,6 +77,26 @@ Findings check_target(const Options& options, const TargetCheck& request, const 
   if (!findings.empty() && findings.front().statements.empty()) return findings;
 
   const bool is_source = connection->database_identity() == request.source_database_identity;
+  const auto is_read_back = [&](const TableName& table) {
+    return is_source && request.source_filter.includes(table) && !request.source_filter.excludes(table);
+  };
+  // The source leaves the default state schema out by itself.
+  for (const char* table : {"pipelines", "tables"}) {
+    if (options.state_schema == Options().state_schema ||
+        !is_read_back({.schema = options.state_schema, .table = table}))
+      continue;
+    add(Finding{
+        .cause = "The target is the source's own database, and the pipeline would replicate its own state.",
+        .fix = std::format("Add {}.* to source.exclude.", options.state_schema)});
+  }
+  if (const std::string encoding = connection->server_encoding();
+      encoding != "UTF8" && encoding != "SQL_ASCII") {
+    add(Finding{.cause = std::format(
+                    "The target's encoding is {}, so a table with a character that it lacks will be blocked.",
+                    encoding),
+                .fix = "Use a UTF8 database, unless the source has the same encoding.",
+                .is_warning = true});
+  }
   std::map<TableName, TableName> sources;
   for (const SchemaPtr& schema : request.tables) {
     const TableName destination = options.destination(schema->name);
@@ -85,8 +105,7 @@ Findings check_target(const Options& options, const TargetCheck& request, const 
       add(Finding{.cause = std::format("Both {} and {} would go to {} in the target.", other->second.text(),
                                        schema->name.text(), destination.text()),
                   .fix = "Put both {schema} and {table} in target.table, or leave one of them out."});
-    } else if (is_source && request.source_filter.includes(destination) &&
-               !request.source_filter.excludes(destination)) {
+    } else if (is_read_back(destination)) {
       add(Finding{
           .cause =
               std::format("The target is the source's own database, and {} would be both read and written.",

@@ -12,10 +12,6 @@
 namespace tc::pgtarget {
 namespace {
 
-/// Where the row index leaves columns out, many rows may share a hash, and one scan is the safer way to
-/// find more rows than this.
-constexpr std::size_t kMostLookupsByPartialHash = 200;
-
 /// Types of Kind::text whose cast to text is immutable, as an index needs.
 constexpr auto kHashableText =
     std::to_array<std::string_view>({"text", "character varying", "bpchar", "json", "jsonb"});
@@ -90,10 +86,8 @@ Statement Statements::replace(std::span<const Row> keys, std::span<const Row> ro
 }
 
 Statement Statements::remove_equal(std::span<const Row> rows, std::span<const std::int64_t> counts) const {
-  const bool scans = !table_.has_row_index ||
-                     (hashable_.size() < insertable_.size() && rows.size() > kMostLookupsByPartialHash);
   Statement statement{.rows = std::reduce(counts.begin(), counts.end()),
-                      .join = scans ? Join::table_scan : Join::lookups};
+                      .join = table_.has_row_index ? Join::index_scan : Join::table_scan};
   RowSet set = whole_rows(rows, statement);
   set.add_numbers("wanted", counts);
   set.add_numbers("line",
@@ -113,11 +107,14 @@ Statement Statements::remove_equal(std::span<const Row> rows, std::span<const st
   };
   std::string match = std::format("{} = {}", image(held, std::format("o.{}", kRescuedColumn)),
                                   image(given, "s.rescued::jsonb"));
-  if (!scans) match += " AND " + lookup(row_hash(held), "=", row_hash(given));
+  if (table_.has_row_index)
+    match += std::format(" AND {} = ANY (ARRAY(SELECT {} FROM s))", row_hash(held), row_hash(given));
   statement.sql = std::format(
-      "DELETE FROM {0} t USING (SELECT o.tableoid AS part, o.ctid AS place, s.wanted, "
-      "row_number() OVER (PARTITION BY s.line) AS rank FROM {1} s JOIN {0} o ON {2}) m "
-      "WHERE m.rank <= m.wanted AND t.ctid = m.place AND t.tableoid = m.part",
+      "WITH s AS MATERIALIZED {1}, m AS MATERIALIZED (SELECT part, place FROM (SELECT o.tableoid AS part, "
+      "o.ctid AS place, s.wanted, "
+      "row_number() OVER (PARTITION BY s.line) AS rank FROM s JOIN {0} o ON {2}) e WHERE rank <= wanted) "
+      "DELETE FROM {0} t WHERE t.ctid = ANY (ARRAY(SELECT place FROM m)) AND (t.tableoid, t.ctid) IN (SELECT "
+      "* FROM m)",
       table_.only(), set.sql(), match);
   return statement;
 }
@@ -185,7 +182,7 @@ std::string Statements::key_match(char alias, const RowSet& set, char prefix) co
 
 std::string Statements::value(const RowSet& set, std::size_t column, char old_alias) const {
   const TargetColumn& target = table_.columns[column];
-  const std::string given = std::format("s.c{}::{}", column, target.type);
+  std::string given = std::format("s.c{}::{}", column, target.type);
   if (!set.has_unchanged(column)) return given;
   return std::format("CASE WHEN s.u{} THEN {}.{} ELSE {} END", column, old_alias, target.name, given);
 }

@@ -16,7 +16,7 @@ namespace tc::pgtarget {
 enum class Join : std::uint8_t {
   /// Through an index, one row at a time.
   lookups,
-  /// In one pass through the key's index for all keys, which is a fifth faster.
+  /// In one pass through an index for all rows, which is a fifth faster.
   index_scan,
   /// By reading the whole table once.
   table_scan,

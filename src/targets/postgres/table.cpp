@@ -13,13 +13,16 @@ constexpr const char* kTableQuery = R"sql(
 SELECT c.oid, c.relkind, c.relpersistence, c.relrowsecurity AND row_security_active(c.oid) AS hides_rows,
   has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT')
     AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE') AS may_write,
-  current_setting('session_replication_role') <> 'replica' AND (c.relhasrules OR EXISTS (SELECT FROM pg_trigger
-    WHERE tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid))) AND tgenabled = 'O'))
-    AS fires_triggers
+  current_setting('session_replication_role') = 'replica' AS is_replica,
+  concat((SELECT string_agg(DISTINCT ev_enabled::text, '') FROM pg_rewrite WHERE ev_class = c.oid),
+         (SELECT string_agg(DISTINCT tgenabled::text, '') FROM pg_trigger
+          WHERE tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid))))) AS firing
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2)sql";
 
 constexpr const char* kColumnsQuery = R"sql(
-SELECT attnum, attname, atttypid, format_type(atttypid, atttypmod) AS declared, attgenerated, attidentity
+SELECT attnum, attname, atttypid, format_type(atttypid, atttypmod) AS declared, attgenerated, attidentity,
+  (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> '')
+    AS expression
 FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped)sql";
 
 constexpr const char* kIndexesQuery = R"sql(
@@ -65,7 +68,13 @@ std::optional<Finding> access_misfit(const pg::Tuple& row, const TargetTable& ta
                    .fix = "Let the role see all rows:",
                    .statements = {std::format("ALTER ROLE {} BYPASSRLS", role)}};
   }
-  if (row.flag("fires_triggers")) {
+  if (row.text("firing").find_first_of("AR") != std::string::npos) {
+    return Finding{.cause =
+                       "that table has a trigger or rule that is enabled ALWAYS or REPLICA, and could change "
+                       "what is written.",
+                   .fix = "Enable it in the ordinary way, under which it does not fire, or drop it."};
+  }
+  if (row.text("firing").contains('O') && !row.flag("is_replica")) {
     return Finding{
         .cause = std::format("that table has foreign keys, triggers or rules, and the role {} may not keep "
                              "them from firing.",
@@ -109,13 +118,17 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
 
   std::set<pg::Oid> key;
   std::vector<pg::Oid> numbers;
+  bool has_same_types = true;
   for (const auto* list : {&schema.columns, &schema.computed}) {
     for (const Column& column : *list) {
       const auto node = rest.extract(column.name);
       table.misfit = column_misfit(schema, column, list == &schema.computed, node ? &node.mapped() : nullptr);
       if (table.misfit) return {};
-      if (list == &schema.computed) continue;
       const pg::Tuple& row = node.mapped();
+      if (!row.is_null("expression") && row.text("expression") != column.expression)
+        table.other_expression = column.name;
+      has_same_types = has_same_types && row.text("declared") == wanted_type(schema, column);
+      if (list == &schema.computed) continue;
       const pg::Oid type = row.oid("atttypid");
       numbers.push_back(row.oid("attnum"));
       if (schema.is_key(table.columns.size())) {
@@ -135,7 +148,8 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
     }
   }
   table.has_rescued = rest.erase(std::string(kRescuedColumn)) > 0;
-  table.has_same_columns = rest.empty() && std::ranges::is_sorted(numbers);
+  table.has_same_columns =
+      rest.empty() && std::ranges::is_sorted(numbers) && has_same_types && table.other_expression.empty();
   return key;
 }
 

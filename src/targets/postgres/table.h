@@ -41,8 +41,10 @@ struct TargetTable {
   /// One for each column of the schema, unless there is a misfit.
   std::vector<TargetColumn> columns;
   bool has_rescued = false;
-  /// No others, and in the same order.
+  /// No others, in the same order, and of the same types.
   bool has_same_columns = false;
+  /// A generated column whose expression reads otherwise than the source's.
+  std::string other_expression;
   bool has_key_index = false;
   bool has_row_index = false;
   /// An UPDATE of many rows could fail where the source's changes did not: rows may trade a unique value,

@@ -35,7 +35,7 @@ class RecordingSink final : public LogSink {
 void put(std::string& to, std::string_view text) { to += text; }
 void put(std::string& to, std::integral auto number) { append_big_endian(to, number); }
 
-std::string message(auto... fields) {
+std::string message(const auto&... fields) {
   std::string bytes;
   (put(bytes, fields), ...);
   return bytes;
@@ -72,7 +72,7 @@ class Pgoutput : public testing::Test {
   void lay_out(std::size_t siblings) {
     decoder.set_layouts({{kRelation,
                           {.schema = std::make_shared<const Schema>(test::text_schema(7, 2, {0})),
-                           .fields = {{.type = kText, .modifier = -1, .column = 0},
+                           .fields = {{.type = kText, .modifier = -1, .column = 0, .identifies = true},
                                       {.type = kText, .modifier = -1, .column = 1}},
                            .siblings = siblings}}});
   }
@@ -129,6 +129,15 @@ TEST_F(Pgoutput, TruncatingOnePartitionDoesNotEmptyTheTable) {
   EXPECT_THAT(feed({begin(9), relation(""), message('T', 1U, '\0', kRelation), commit()}).unreadable,
               ElementsAre(7));
   EXPECT_TRUE(sink.rows[9].empty());
+}
+
+TEST_F(Pgoutput, ATransactionThatIsReadAgainIsNotDoubled) {
+  const std::vector<std::string> messages{begin(9), relation(""),
+                                          message('I', kRelation, 'N', tuple({"a", "b"})), commit()};
+  feed(messages);
+  decoder.restart();
+  feed(messages);
+  EXPECT_EQ(sink.rows[9].size(), 1U);
 }
 
 TEST_F(Pgoutput, OnlyOurOwnMessagesAreProgress) {

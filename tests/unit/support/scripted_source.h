@@ -150,6 +150,7 @@ class ScriptedCapture final : public Capture {
 
   void follow(LogSink& sink) override {
     std::vector<SourceTable> tables;
+    tables.reserve(history_.schemas.size());
     for (const SchemaPtr& schema : history_.schemas) tables.push_back({.schema = schema});
     sink.tables(std::move(tables));
     for (std::size_t number = History::number(start_.position) + 1;; ++number) {

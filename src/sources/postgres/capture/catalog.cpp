@@ -72,7 +72,8 @@ class Chooser {
     leaf.is_published = catalog_.publication && catalog_.publication->all_tables;
     for (Oid oid = relation.oid; oid != 0; oid = relations_.at(oid).parent) {
       const Relation& level = relations_.at(oid);
-      leaf.membership += std::format("{}.{}.{} ", level.attachment, level.listing, level.schema_listing);
+      leaf.membership += std::format("{}.{}.{}.{} ", level.attachment, level.listing, level.schema_listing,
+                                     level.schema_stamp);
       leaf.is_published = leaf.is_published || level.listing != 0 || level.schema_listing != 0;
     }
   }
@@ -82,16 +83,18 @@ class Chooser {
   Catalog& catalog_;
 };
 
-Catalog read_in_transaction(pg::Connection& connection, const Options& options, const Charset& charset) {
+}  // namespace
+
+Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
   Catalog catalog;
   catalog.visibility = Visibility(
       connection
           .run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot")
           .front()
           .text("snapshot"));
-  catalog.publication = read_publication(connection, options.publication_name());
-  Relations relations = read_relations(connection, options.publication_name());
-  Chooser(options, relations, catalog).choose();
+  catalog.publication = read_publication(connection, options_.publication_name());
+  Relations relations = read_relations(connection, options_.publication_name());
+  Chooser(options_, relations, catalog).choose();
 
   std::vector<Oid> chosen;
   for (const ChosenTable& table : catalog.tables) {
@@ -105,16 +108,17 @@ Catalog read_in_transaction(pg::Connection& connection, const Options& options, 
   }
   pg::TypeCatalog types;
   types.load(connection, std::move(used_types));
+  fill_expressions(connection, catalog, attributes);
   connection.run("COMMIT");
 
-  const TableRules rules{.options = options,
+  const TableRules rules{.options = options_,
                          .types = types,
                          .role = pg::identifier(connection.role()),
                          .sends_generated = catalog.publication ? catalog.publication->sends_generated
                                                                 : connection.server_version() >= 180000,
                          .via_root = catalog.publication && catalog.publication->via_root,
                          .identity_needs_generated = connection.server_version() >= 180000,
-                         .raw_text = charset.is_raw()};
+                         .raw_text = raw_text_};
   std::set<Oid> needed;
   for (ChosenTable& table : catalog.tables) {
     Relation& root = relations.at(table.oid);
@@ -129,7 +133,20 @@ Catalog read_in_transaction(pg::Connection& connection, const Options& options, 
   return catalog;
 }
 
-}  // namespace
+void CatalogReader::fill_expressions(pg::Connection& connection, const Catalog& catalog,
+                                     std::map<Oid, std::vector<Attribute>>& attributes) {
+  std::map<std::string, std::string> current;
+  for (const ChosenTable& table : catalog.tables) {
+    for (Attribute& attribute : attributes[table.oid]) {
+      if (attribute.expression_stamp.empty()) continue;
+      const auto known = expressions_.find(attribute.expression_stamp);
+      attribute.expression =
+          known != expressions_.end() ? known->second : read_expression(connection, table.oid, attribute);
+      current[attribute.expression_stamp] = attribute.expression;
+    }
+  }
+  expressions_ = std::move(current);
+}
 
 std::uint64_t ChosenTable::estimated_bytes() const {
   std::uint64_t bytes = 0;
@@ -142,9 +159,9 @@ std::vector<Oid> ChosenTable::leaf_oids() const {
          std::ranges::to<std::vector>();
 }
 
-Catalog read_catalog(pg::Connection& connection, const Options& options, const Charset& charset) {
+Catalog CatalogReader::read(pg::Connection& connection) {
   try {
-    return read_in_transaction(connection, options, charset);
+    return read_in_transaction(connection);
   } catch (const pg::ServerError&) {
     connection.run("ROLLBACK");
     throw;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,8 +48,24 @@ struct Catalog {
   Findings findings;
 };
 
-[[nodiscard]] Catalog read_catalog(pg::Connection& connection, const Options& options,
-                                   const Charset& charset);
+class CatalogReader {
+ public:
+  /// `options` must outlive the reader.
+  CatalogReader(const Options& options, const Charset& charset)
+      : options_(options), raw_text_(charset.is_raw()) {}
+
+  [[nodiscard]] Catalog read(pg::Connection& connection);
+
+ private:
+  Catalog read_in_transaction(pg::Connection& connection);
+  void fill_expressions(pg::Connection& connection, const Catalog& catalog,
+                        std::map<Oid, std::vector<Attribute>>& attributes);
+
+  const Options& options_;
+  bool raw_text_;
+  /// By stamp. Reading one takes a lock, and a long one on its table would hold up all the others.
+  std::map<std::string, std::string> expressions_;
+};
 
 /// Learns how the database's text is to be read.
 [[nodiscard]] Charset read_charset(pg::Connection& connection);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "io/log.h"
 #include "sources/postgres/capture/lineage.h"
 #include "sources/postgres/capture/publication.h"
 #include "sources/postgres/capture/slot.h"
@@ -13,7 +14,7 @@ CatalogWatch::CatalogWatch(Control& control, const Options& options, const Chars
                            std::string publication_stamp, const std::vector<TableRecord>& stored)
     : control_(control),
       options_(options),
-      charset_(charset),
+      reader_(options, charset),
       publication_stamp_(std::move(publication_stamp)) {
   for (const TableRecord& record : stored) known_[record.name].reported.lineage = record.lineage;
 }
@@ -31,7 +32,11 @@ bool CatalogWatch::try_refresh() {
 }
 
 void CatalogWatch::refresh(const std::stop_token& stop) {
-  while (!try_refresh()) sleep_for(100ms, stop);
+  for (Interval patience(5s); !try_refresh(); sleep_for(100ms, stop)) {
+    if (!patience.due()) continue;
+    log::warning("The source's catalog cannot be read while a table with a generated column is locked.",
+                 {.fix = "Wait for the statement that has the lock, or end it."});
+  }
 }
 
 void CatalogWatch::see(Xid xid, const std::stop_token& stop) {
@@ -48,7 +53,7 @@ bool CatalogWatch::sees(Xid xid) {
 }
 
 void CatalogWatch::read(pg::Connection& connection) {
-  Catalog catalog = publish_and_read(connection, options_, charset_);
+  Catalog catalog = publish_and_read(connection, options_, reader_);
   require_same_publication(options_, catalog.publication, publication_stamp_);
 
   bool changed = !visibility_ || catalog.tables.size() != known_.size();

@@ -53,7 +53,7 @@ class CatalogWatch {
 
   Control& control_;
   const Options& options_;
-  const Charset& charset_;
+  CatalogReader reader_;
   std::string publication_stamp_;
 
   // Only the holder of the control connection writes these, under the mutex.

@@ -26,14 +26,17 @@ Json marks_of(const ChosenTable& table) {
     std::string columns;
     for (const Attribute& attribute : leaf.relation.attributes) columns += attribute.stamp + ' ';
     leaves[std::to_string(leaf.relation.oid)] = {
-        {"membership", leaf.membership}, {"file", leaf.relation.file}, {"columns", digest(columns)}};
+        {"membership", leaf.membership},
+        {"key", table.schema.key.empty() ? 0 : leaf.relation.primary_key_constraint},
+        {"file", leaf.relation.file},
+        {"columns", digest(columns)}};
   }
   return {{"oid", table.oid}, {"types", digest(types)}, {"leaves", std::move(leaves)}};
 }
 
 /// A rewriting ALTER stamps every row anew, and VACUUM FULL and CLUSTER do not. So one row from before the
 /// earlier reading proves that there was no such ALTER.
-bool has_row_from_before(pg::Connection& connection, const Leaf& leaf, std::uint64_t horizon) {
+bool has_row_from_before(pg::Connection& connection, const Leaf& leaf, std::uint64_t horizon) try {
   return !connection
               .query(
                   std::format(
@@ -42,6 +45,10 @@ bool has_row_from_before(pg::Connection& connection, const Leaf& leaf, std::uint
                       pg::identifier(leaf.relation.name)),
                   {std::to_string(static_cast<Xid>(horizon))})
               .empty();
+} catch (const pg::ServerError& error) {
+  // A copy is the safe answer, and the other tables need not wait for it.
+  if (error.sqlstate() != pg::sqlstate::kLockNotAvailable) throw;
+  return false;
 }
 
 std::string discontinuity(pg::Connection& connection, const Json& earlier, const Json& now,
@@ -56,6 +63,8 @@ std::string discontinuity(pg::Connection& connection, const Json& earlier, const
     const Json& is = now.at("leaves").at(oid);
     if (was.at("membership") != is.at("membership"))
       return "it or a partition left the publication or the table";
+    // The log is applied by key, which goes wrong if two rows had the same one meanwhile.
+    if (was.at("key") != is.at("key")) return "its primary key was made anew";
     // A relation that the publication does not list by name can have been unlogged for a while.
     const bool suspect = was.at("columns") != is.at("columns") || leaf.relation.listing == 0;
     if (was.at("file") != is.at("file") && suspect && !has_row_from_before(connection, leaf, horizon)) {

@@ -46,6 +46,13 @@ void LogFollower::follow(LogSink& sink) {
     try {
       if (options_.binary == allows_binary_) stream();
     } catch (const pg::ServerError& error) {
+      // A dropped publication fails the stream of a server before 18, and this tells it in better words.
+      if (error.kind() != ErrorKind::transient) parts_.catalog.try_refresh();
+      if (error.sqlstate() == pg::sqlstate::kUntranslatableCharacter) {
+        throw gap_error(
+            "The source's log holds text that has no equivalent in Unicode, and cannot be read past it. The "
+            "source server's log names the bytes; mend the rows that have them.");
+      }
       // An array of a type with no binary form, in a table that is published but not ours, or since altered.
       if (!options_.binary || error.sqlstate() != pg::sqlstate::kUndefinedFunction) throw;
       allows_binary_ = false;

@@ -57,8 +57,8 @@ void drop_publication(pg::Connection& connection, const std::string& name) {
   if (read_publication(connection, name)) connection.run("DROP PUBLICATION " + pg::identifier(name));
 }
 
-Catalog publish_and_read(pg::Connection& connection, const Options& options, const Charset& charset) {
-  Catalog catalog = read_catalog(connection, options, charset);
+Catalog publish_and_read(pg::Connection& connection, const Options& options, CatalogReader& reader) {
+  Catalog catalog = reader.read(connection);
   if (!options.owns_publication() || !catalog.publication) return catalog;
 
   // A table that has lost its identity cannot be written while it is published, so this comes first.
@@ -71,7 +71,7 @@ Catalog publish_and_read(pg::Connection& connection, const Options& options, con
     std::erase_if(missing, [&](const TableName& leaf) { return refused.contains(leaf); });
     if (missing.empty()) break;
     refused.merge(alter(connection, options.own_publication(), "ADD", missing));
-    catalog = read_catalog(connection, options, charset);
+    catalog = reader.read(connection);
   }
   for (ChosenTable& table : catalog.tables) {
     for (const TableName& leaf : unpublished_leaves(table)) {

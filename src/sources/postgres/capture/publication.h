@@ -16,6 +16,6 @@ void drop_publication(pg::Connection& connection, const std::string& name);
 /// Reads the catalog, after making our publication list exactly the leaves of the tables that have no
 /// problem. A table that could not be added has that as its problem.
 [[nodiscard]] Catalog publish_and_read(pg::Connection& connection, const Options& options,
-                                       const Charset& charset);
+                                       CatalogReader& reader);
 
 }  // namespace tc::pgsource

@@ -14,6 +14,7 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident,
    WHERE indrelid = c.oid AND indisprimary AND indimmediate AND indisvalid)::text AS primary_key,
   (SELECT indkey[0:indnkeyatts - 1] FROM pg_index
    WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i')::text AS identity_index,
+  (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p') AS key_constraint,
   pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS may_alter,
   has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS may_read,
   c.relrowsecurity AND row_security_active(c.oid) AS hides_rows, r.oid AS listing, {}
@@ -26,16 +27,19 @@ WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't'
 
 constexpr std::string_view kListingsFrom15 = R"sql(
   r.prqual IS NOT NULL OR r.prattrs IS NOT NULL AS filtered,
-  (SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = n.oid) AS schema_listing)sql";
-constexpr std::string_view kListingsIn14 = "false AS filtered, 0 AS schema_listing";
+  (SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = n.oid) AS schema_listing,
+  (SELECT d.xmin FROM pg_publication_namespace, pg_depend d WHERE pnpubid = p.oid AND pnnspid = n.oid
+     AND d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.refclassid = 'pg_namespace'::regclass)
+    AS schema_stamp)sql";
+constexpr std::string_view kListingsIn14 = "false AS filtered, 0 AS schema_listing, NULL AS schema_stamp";
 
 constexpr const char* kAttributesQuery = R"sql(
 SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated, a.xmin,
   format_type(a.atttypid, a.atttypmod) AS declared,
   (SELECT a.attcollation::regcollation FROM pg_type WHERE oid = a.atttypid AND typcollation <> a.attcollation)
     AS collation_name,
-  (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-   WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum) AS expression
+  (SELECT concat(d.oid, ' ', d.xmin, ' ', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = adrelid))
+   FROM pg_attrdef d WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum) AS expression_stamp
 FROM pg_attribute a WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum)sql";
 
@@ -75,12 +79,14 @@ Relations read_relations(pg::Connection& connection, const std::string& publicat
                                  .identity = row.text("relreplident").front(),
                                  .primary_key = row.numbers("primary_key"),
                                  .identity_index = row.numbers("identity_index"),
+                                 .primary_key_constraint = row.oid("key_constraint"),
                                  .owner = row.text("owner"),
                                  .may_alter = row.flag("may_alter"),
                                  .may_read = row.flag("may_read"),
                                  .hides_rows = row.flag("hides_rows"),
                                  .listing = row.oid("listing"),
                                  .schema_listing = row.oid("schema_listing"),
+                                 .schema_stamp = row.text("schema_stamp"),
                                  .is_filtered = row.flag("filtered")};
   }
   for (const Relation& relation : relations | std::views::values) {
@@ -100,11 +106,19 @@ std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection
                                                .modifier = static_cast<std::int32_t>(row.number("atttypmod")),
                                                .declared_type = row.text("declared"),
                                                .collation = row.text("collation_name"),
-                                               .expression = row.text("expression"),
+                                               .expression_stamp = row.text("expression_stamp"),
                                                .is_virtual = row.text("attgenerated") == "v",
                                                .stamp = row.text("xmin")});
   }
   return attributes;
+}
+
+std::string read_expression(pg::Connection& connection, Oid relation, const Attribute& attribute) {
+  const pg::Result result = connection.query(
+      "SELECT pg_get_expr(adbin, adrelid) AS text FROM pg_attrdef WHERE adrelid = $1 AND adnum = $2",
+      {std::to_string(relation), std::to_string(attribute.number)});
+  // It is null if the relation has just been dropped, which the next reading shows.
+  return result.front().is_null("text") ? "NULL" : result.front().text("text");
 }
 
 }  // namespace tc::pgsource

@@ -28,7 +28,8 @@ struct Attribute {
   std::int32_t modifier = 0;
   std::string declared_type;
   std::string collation;
-  /// For a generated column.
+  /// For a generated column: changes with its expression, and with the names in it.
+  std::string expression_stamp;
   std::string expression;
   bool is_virtual = false;
   /// Changes with each ALTER of the column.
@@ -55,6 +56,8 @@ struct Relation {
   /// Attribute numbers. A deferrable primary key does not count.
   std::vector<std::uint32_t> primary_key;
   std::vector<std::uint32_t> identity_index;
+  /// Changes when the primary key is made anew, but not when its index is rebuilt.
+  Oid primary_key_constraint = 0;
 
   std::string owner;
   bool may_alter = false;
@@ -64,6 +67,8 @@ struct Relation {
   /// The OIDs of the rows that put it in the publication, by itself and by its schema.
   Oid listing = 0;
   Oid schema_listing = 0;
+  /// If it is published by its schema: changes when it is moved to another.
+  std::string schema_stamp;
   /// The publication has a row filter or a column list for it.
   bool is_filtered = false;
 
@@ -77,8 +82,11 @@ using Relations = std::map<Oid, Relation>;
                                                           const std::string& name);
 /// All but the system's.
 [[nodiscard]] Relations read_relations(pg::Connection& connection, const std::string& publication);
-/// In the order of their numbers.
+/// In the order of their numbers, without their expressions.
 [[nodiscard]] std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,
                                                                     const std::vector<Oid>& relations);
+/// Unlike the others, this waits for a lock on the relation.
+[[nodiscard]] std::string read_expression(pg::Connection& connection, Oid relation,
+                                          const Attribute& attribute);
 
 }  // namespace tc::pgsource

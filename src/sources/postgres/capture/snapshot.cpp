@@ -69,6 +69,7 @@ std::string begin_and_lock(const std::vector<TableName>& leaves) {
 std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& table) {
   const auto attributes = read_attributes(connection, table.leaf_oids());
   std::vector<std::string> names;
+  names.reserve(table.leaves.size());
   for (const Leaf& leaf : table.leaves) names.push_back(pg::identifier(leaf.relation.name));
   const pg::Result sizes = connection.query(
       "SELECT r::oid, pg_relation_size(r) AS bytes, current_setting('block_size') AS page "
@@ -100,9 +101,14 @@ std::string select_list(const ChosenTable& table, bool native) {
   for (const auto& [column, form] : std::views::zip(table.schema.columns, table.forms)) {
     const std::string name = pg::identifier(column.name);
     // concat calls the type's output function, as the log does. A cast to text may do something else.
-    list.push_back(form == pg::BinaryForm::same || (native && column.has_native_form)
-                       ? name
-                       : std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", name));
+    // Only xml's cast is the more exact of the two.
+    if (form == pg::BinaryForm::same || (native && column.has_native_form)) {
+      list.push_back(name);
+    } else if (column.declared_type == "xml") {
+      list.push_back(name + "::text");
+    } else {
+      list.push_back(std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", name));
+    }
   }
   return absl::StrJoin(list, ", ");
 }

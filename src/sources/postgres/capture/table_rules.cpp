@@ -9,7 +9,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 bool is_sent(const TableRules& rules, const Attribute& attribute) {
-  return attribute.expression.empty() || (rules.sends_generated && !attribute.is_virtual);
+  return attribute.expression_stamp.empty() || (rules.sends_generated && !attribute.is_virtual);
 }
 
 std::size_t column_named(const Schema& schema, const std::string& name) {
@@ -56,13 +56,15 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
     rules.types.collect_user_types(attribute.type, schema.user_types);
   }
   for (Leaf& leaf : table.leaves) {
+    const Names identity = identity_of(leaf.relation);
     for (const Attribute& attribute : leaf.relation.attributes) {
       if (!is_sent(rules, attribute)) continue;
       leaf.fields.push_back(
           {.type = attribute.type,
            .modifier = attribute.modifier,
            .column = column_named(schema, attribute.name),
-           .is_versioned = rules.types.binary_form(attribute.type) == pg::BinaryForm::versioned_text});
+           .is_versioned = rules.types.binary_form(attribute.type) == pg::BinaryForm::versioned_text,
+           .identifies = std::ranges::contains(identity, attribute.name)});
     }
   }
 }

@@ -23,6 +23,7 @@ bool PgoutputDecoder::restart() {
   const bool any = whole_ || !streamed_.empty();
   if (whole_) sink_.abort(whole_->ended.commit.txn);
   for (const Xid xid : streamed_ | std::views::keys) sink_.abort(xid);
+  sink_.abort(last_ended_);
   whole_.reset();
   streamed_.clear();
   block_ = nullptr;
@@ -39,7 +40,7 @@ std::optional<EndedTransaction> PgoutputDecoder::feed(std::string_view message) 
   switch (type) {
     case 'B':
       wire.bytes(sizeof(Lsn) + sizeof(std::int64_t));  // The commit repeats these.
-      whole_.emplace().ended.commit.txn = wire.number<Xid>();
+      whole_.emplace(Open()).ended.commit.txn = wire.number<Xid>();
       break;
     case 'C': {
       if (!whole_) throw malformed("a commit without a beginning");
@@ -204,6 +205,7 @@ void PgoutputDecoder::truncate(WireReader& wire) {
 
 EndedTransaction PgoutputDecoder::end(Open open, WireReader& wire) {
   EndedTransaction& ended = open.ended;
+  last_ended_ = ended.commit.txn;
   wire.tag();  // Unused flags.
   ended.commit_lsn = wire.number<Lsn>();
   ended.commit.position = position_of(wire.number<Lsn>());

@@ -37,7 +37,8 @@ class PgoutputDecoder {
   /// Changes to relations that are not among these are passed over.
   void set_layouts(Layouts layouts);
   [[nodiscard]] std::optional<EndedTransaction> feed(std::string_view message);
-  /// Aborts the transactions that have not ended, before the log is read again. True if there were any.
+  /// Aborts all that the sink has not committed, before the log is read again. True if a transaction was
+  /// open.
   bool restart();
 
  private:
@@ -74,6 +75,8 @@ class PgoutputDecoder {
   TupleDecoder tuples_;
   Layouts layouts_;
   Descriptions descriptions_;
+  /// Its changes are still with the sink if the caller failed before it could commit them.
+  TxnId last_ended_ = 0;
   std::optional<Open> whole_;
   std::unordered_map<Xid, Open> streamed_;
   /// The entry of `streamed_` whose block is being read.

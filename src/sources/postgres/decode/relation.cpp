@@ -19,8 +19,9 @@ bool fits(std::string_view body, const Layout& layout, const Charset& charset) {
     charset.append(wire.text(), name);
     const auto type = wire.number<Oid>();
     const auto modifier = wire.number<std::int32_t>();
+    // Under a wider identity than the present one, our key need not have been unique.
     if (name != schema.columns[field.column].name || type != field.type || modifier != field.modifier ||
-        (schema.is_key(field.column) && !identifies)) {
+        (identifies ? !field.identifies : schema.is_key(field.column))) {
       return false;
     }
   }

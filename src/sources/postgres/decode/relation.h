@@ -20,8 +20,8 @@ struct Layout {
     std::size_t column = 0;
     /// The binary form starts with a version byte.
     bool is_versioned = false;
-
-    bool operator==(const Field&) const = default;
+    /// Part of the replica identity.
+    bool identifies = false;
   };
 
   SchemaPtr schema;
