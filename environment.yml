@@ -13,9 +13,14 @@ dependencies:
   - clang-tools=22.1.0
   - clang-22=22.1.0  # the built-in headers that clang-tidy parses with
   # Libraries
+  - azure-identity-cpp=1.13.3
+  - azure-storage-blobs-cpp=12.18.0
   - cli11=2.7.2
   - cpp-httplib=0.43.2
+  - croaring=4.7.0
   - libabseil=20260526.0
+  - libarrow=25.0.0
+  - libparquet=25.0.0
   - libpq=18.6
   - nlohmann_json=3.12.0
   - openssl=3.6.5
@@ -24,6 +29,7 @@ dependencies:
   - spdlog=1.17.0
   - xxhash=0.8.3
   - yaml-cpp=0.8.0
+  - zlib=1.3.2
   # Tests
   - gtest=1.17.0
   - rapidcheck=2023.4.13
