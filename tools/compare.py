@@ -55,7 +55,8 @@ class _Table:
 
 
 @contextmanager
-def _snapshot(url: str) -> Iterator[Connection]:
+def snapshot(url: str) -> Iterator[Connection]:
+    """A read-only transaction in which every value has its canonical text."""
     with psycopg.connect(url, autocommit=True, client_encoding="UTF8") as connection:
         connection.execute(_SESSION)
         connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -90,7 +91,7 @@ def _examples(side: str, surplus: Counter[tuple[str, str]]) -> str:
 
 def user_tables(url: str) -> list[str]:
     """Every logged user table as `schema.name`. A partitioned table is one table."""
-    with _snapshot(url) as connection:
+    with snapshot(url) as connection:
         return sorted(_tables(connection))
 
 
@@ -101,8 +102,8 @@ def differences(source_url: str, target_url: str, tables: Collection[str] | None
     """
     found = []
     with (
-        _snapshot(source_url) as source,
-        _snapshot(target_url) as target,
+        snapshot(source_url) as source,
+        snapshot(target_url) as target,
         ThreadPoolExecutor(1) as pool,
     ):
         originals, copies = _tables(source), _tables(target)

@@ -8,7 +8,10 @@ import pytest
 pytest.register_assert_rewrite("tests.system.support")
 
 from tests.system.support.lab import Lab, SharedServers  # noqa: E402
+from tests.system.support.lake import Readers  # noqa: E402
 from tests.system.support.pipeline import Pipeline  # noqa: E402
+from tests.system.support.spark import Spark  # noqa: E402
+from tools.lake import query_deltalake, query_duckdb  # noqa: E402
 from tools.servers import BINARY  # noqa: E402
 
 
@@ -34,9 +37,17 @@ def shared_servers() -> Iterator[SharedServers]:
         yield servers
 
 
+@pytest.fixture(scope="session")
+def delta_readers(full: bool, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Readers]:
+    with Spark(tmp_path_factory.mktemp("spark")) as spark:
+        yield {"deltalake": query_deltalake, "DuckDB": query_duckdb} | (
+            {"Spark": spark.query} if full else {}
+        )
+
+
 @pytest.fixture
-def lab(shared_servers: SharedServers, tmp_path: Path) -> Iterator[Lab]:
-    with Lab(shared_servers, tmp_path) as made:
+def lab(shared_servers: SharedServers, tmp_path: Path, delta_readers: Readers) -> Iterator[Lab]:
+    with Lab(shared_servers, tmp_path, delta_readers) as made:
         yield made
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from tests.system.support.database import Database
+from tests.system.support.lake import Kind, Lake, Readers, Storage
 from tests.system.support.link import Link
 from tests.system.support.pipeline import Pipeline
 from tools.servers import Server
@@ -37,8 +38,9 @@ class SharedServers(ExitStack):
 
 
 class Lab(ExitStack):
-    def __init__(self, shared: SharedServers, directory: Path) -> None:
+    def __init__(self, shared: SharedServers, directory: Path, delta_readers: Readers) -> None:
         super().__init__()
+        self._delta_readers = delta_readers
         self._shared = shared
         self._directory = directory
         self._pipelines = 0
@@ -60,17 +62,27 @@ class Lab(ExitStack):
         return Database.create(self.server(settings))
 
     def pipeline(self, source: Database | None = None, target: Database | None = None) -> Pipeline:
-        self._pipelines += 1
-        directory = self._directory / f"pipeline-{self._pipelines}"
-        pipeline = Pipeline(source or self.source(), target or self.target(), directory)
+        pipeline = Pipeline(source or self.source(), target or self.target(), self._new_directory())
         self.callback(pipeline.close)
         return pipeline
+
+    def lake(
+        self, kind: Kind = Kind.MERGE, source: Database | None = None, storage: Storage | None = None
+    ) -> Lake:
+        """A pipeline into an empty lake, which is on local disk unless `storage` is given."""
+        lake = Lake(source or self.source(), kind, self._new_directory(), storage, self._delta_readers)
+        self.callback(lake.close)
+        return lake
 
     def link(self, pipeline: Pipeline, side: str, *, slow: bool = False) -> Link:
         """Routes one side of the pipeline through a link."""
         link = self.enter_context(Link(pipeline.database(side), slow=slow))
         pipeline.config[side]["url"] = link.url
         return link
+
+    def _new_directory(self) -> Path:
+        self._pipelines += 1
+        return self._directory / f"pipeline-{self._pipelines}"
 
     def _shared_database(self, side: str, version: int, options: str) -> Database:
         database = Database.create(self._shared.get(side, version), options)

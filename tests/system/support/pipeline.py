@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,12 +45,11 @@ class Outcome:
             assert noun.lower() in self.output.lower(), f"{noun!r} is not named:\n{self.output}"
 
 
-class Pipeline:
+class AnyPipeline(ABC):
     """Change `config` and `environment` freely: each command writes the file afresh."""
 
-    def __init__(self, source: Database, target: Database, directory: Path) -> None:
+    def __init__(self, source: Database, target: Json, directory: Path) -> None:
         self.source = source
-        self.target = target
         self.directory = directory
         self.name = f"p{uuid.uuid4().hex[:8]}"
         self.port = free_port()
@@ -58,21 +58,12 @@ class Pipeline:
         self.config: Json = {
             "pipeline": self.name,
             "source": {"type": "postgres", "url": source.url},
-            "target": {"type": "postgres", "url": target.url},
+            "target": target,
             "spill_dir": str(self.spill_dir),
         }
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         self.environment["HOME"] = str(directory)
         self._instances: list[Instance] = []
-
-    def log_in_as(self, side: str, role: str, password: str | None = PASSWORD) -> None:
-        database = self.database(side)
-        self.config[side]["url"] = database.server.url(database.name, role)
-        if password is not None:
-            self.config[side]["password"] = password
-
-    def database(self, side: str) -> Database:
-        return {"source": self.source, "target": self.target}[side]
 
     def write_config(self, port: int | None = None) -> Path:
         path = self.directory / f"{port or 'twincommit'}.yaml"
@@ -132,11 +123,9 @@ class Pipeline:
     def table(self, name: str) -> Json:
         return tables_of(self.status())[name]
 
-    def objects(self) -> tuple[set[str], set[str]]:
-        return self.source.objects(), self.target.objects()
-
+    @abstractmethod
     def differences(self, tables: Collection[str] | None = None) -> list[str]:
-        return differences(self.source.url, self.target.url, tables)
+        """One line for each source table, or each of `tables`, that is not right in the target."""
 
     def assert_equal(self, tables: Collection[str] | None = None) -> None:
         found = self.differences(tables)
@@ -164,3 +153,26 @@ class Pipeline:
             instance.kill()
         for instance in self._instances[-3:]:
             print(f"--- {instance.log_path.name}\n{instance.log()[-4000:]}")
+
+
+class Pipeline(AnyPipeline):
+    """A pipeline into PostgreSQL."""
+
+    def __init__(self, source: Database, target: Database, directory: Path) -> None:
+        super().__init__(source, {"type": "postgres", "url": target.url}, directory)
+        self.target = target
+
+    def log_in_as(self, side: str, role: str, password: str | None = PASSWORD) -> None:
+        database = self.database(side)
+        self.config[side]["url"] = database.server.url(database.name, role)
+        if password is not None:
+            self.config[side]["password"] = password
+
+    def database(self, side: str) -> Database:
+        return {"source": self.source, "target": self.target}[side]
+
+    def objects(self) -> tuple[set[str], set[str]]:
+        return self.source.objects(), self.target.objects()
+
+    def differences(self, tables: Collection[str] | None = None) -> list[str]:
+        return differences(self.source.url, self.target.url, tables)

@@ -27,9 +27,13 @@ class Scenario:
         found = re.search(r"^-- source: (.*)$", self.text, re.MULTILINE)
         return found[1] if found else ""
 
+    @property
+    def parts(self) -> list[str]:
+        return re.split(r"^-- then\s*$", self.text, flags=re.MULTILINE)
+
     def play(self, pipeline: Pipeline) -> Iterator[int]:
         """Runs each part on the source, and yields its number."""
-        for number, part in enumerate(re.split(r"^-- then\s*$", self.text, flags=re.MULTILINE)):
+        for number, part in enumerate(self.parts):
             pipeline.source.psql(part)
             if number == 0 and re.search(r"^-- target: same schema", self.text, re.MULTILINE):
                 pipeline.target.psql(pipeline.source.schema_dump())

@@ -1,0 +1,77 @@
+"""For lakes too, memory is bounded whatever the size of a transaction or table, and the number of tables."""
+
+import pytest
+
+from tests.system.support.instance import Instance
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind, Lake
+from tests.system.support.tables import BIG, big_rows
+from tests.system.support.waiting import wait_until
+from tools.lake import delta_differences, query_duckdb
+
+LIMIT_BYTES = 512 * 2**20
+
+
+def count(lake: Lake, table: str, condition: str) -> int:
+    return query_duckdb(lake.folder(table), f"select count(*) from t where {condition}")[0][0].as_py()
+
+
+def wait_for_rows(lake: Lake, instance: Instance, table: str, condition: str) -> int:
+    """How many rows meet the condition, as soon as any does."""
+
+    def arrived() -> bool:
+        instance.assert_alive()
+        return count(lake, table, condition) > 0
+
+    wait_until(arrived, f"{table} has rows where {condition}", seconds=900, pause=0.3)
+    return count(lake, table, condition)
+
+
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.APPEND])
+def test_a_huge_transaction_arrives_whole_in_bounded_memory(lab: Lab, full: bool, kind: Kind) -> None:
+    megabytes = 2150 if full else 80
+    lake = lab.lake(kind)
+    lake.source.execute(BIG)
+    instance = lake.stream()
+    lake.source.execute(big_rows(megabytes))
+    assert wait_for_rows(lake, instance, "big", "n = 0") == megabytes * 1000
+    lake.source.execute("update big set n = 1 where id % 2 = 0")
+    assert wait_for_rows(lake, instance, "big", "n = 1") == megabytes * 500
+    assert instance.peak_memory_bytes() < LIMIT_BYTES
+    if kind is Kind.MERGE:
+        assert delta_differences(lake.source.url, lake.root) == []
+    lake.assert_copied_once()
+
+
+def test_a_long_table_is_copied_and_indexed_in_bounded_memory(lab: Lab, full: bool) -> None:
+    rows = 20_000_000 if full else 200_000
+    lake = lab.lake()
+    lake.source.execute(f"""
+        create table item as select i as id, 0 as n from generate_series(1, {rows}) i;
+        alter table item add primary key (id);
+    """)
+    for turn in (1, 2):
+        instance = lake.stream(seconds=900)
+        lake.source.execute(f"update item set n = {turn} where id % 1000 = {turn}")
+        assert wait_for_rows(lake, instance, "item", f"n = {turn}") == rows // 1000
+        assert instance.peak_memory_bytes() < LIMIT_BYTES
+        instance.stop()
+        lake.wipe_spill_dir()
+    assert delta_differences(lake.source.url, lake.root) == []
+
+
+def test_many_tables_change_at_once_in_bounded_memory(lab: Lab, full: bool) -> None:
+    tables, rows = (500, 2000) if full else (20, 200)
+    lake = lab.lake()
+    lake.source.commit_each("execute format('create table t%s (id int primary key, body text)', i)", tables)
+    instance = lake.stream(seconds=900)
+    lake.source.execute(
+        ";".join(
+            f"insert into t{number} select i, repeat(md5(i::text), 31) from generate_series(1, {rows}) i"
+            for number in range(1, tables + 1)
+        )
+    )
+    for number in range(1, tables + 1):
+        assert wait_for_rows(lake, instance, f"t{number}", "true") == rows
+    assert instance.peak_memory_bytes() < LIMIT_BYTES
+    assert delta_differences(lake.source.url, lake.root) == []

@@ -1,0 +1,62 @@
+"""After each part of a scenario file, every reader finds the source's rows in each kind of lake."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind, Lake
+from tests.system.support.scenario import OWN_FOLDER, Scenario, scenarios_in
+
+FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
+SCENARIOS = [
+    pytest.param(scenario, id=f"{origin}-{scenario.path.stem}")
+    for origin, folder in (("own", OWN_FOLDER), ("further", FURTHER_FOLDER))
+    if folder
+    for scenario in scenarios_in(Path(folder))
+    if not scenario.changes_schema
+]
+
+
+def replay(scenario: Scenario, *lakes: Lake, wiping: bool = False) -> None:
+    """The lakes share a source."""
+    for number, part in enumerate(scenario.parts):
+        lakes[0].source.psql(part)
+        for lake in lakes:
+            print(f"part {number}, {lake.kind}")
+            if wiping:
+                lake.wipe_spill_dir()
+            lake.sync()
+    for lake in lakes:
+        lake.assert_copied_once()
+
+
+def own(name: str) -> Scenario:
+    return Scenario(OWN_FOLDER / f"{name}.sql")
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_scenario(lab: Lab, scenario: Scenario) -> None:
+    source = lab.source(options=scenario.source_options)
+    replay(scenario, *(lab.lake(kind, source) for kind in Kind))
+
+
+@pytest.mark.parametrize("compatibility", ["fabric", "synapse"])
+@pytest.mark.parametrize(
+    "name", ["awkward-names", "keyless-look-alikes", "toast-key-moves", "truncate-order"]
+)
+def test_scenario_for_narrower_readers(lab: Lab, name: str, compatibility: str) -> None:
+    lake = lab.lake()
+    lake.settings["compatibility"] = compatibility
+    replay(own(name), lake)
+
+
+@pytest.mark.parametrize("name", ["keyless-look-alikes", "odd-keys", "toast-key-moves"])
+def test_the_disk_holds_only_caches(lab: Lab, name: str) -> None:
+    source = lab.source()
+    replay(own(name), *(lab.lake(kind, source) for kind in Kind), wiping=True)
+
+
+def test_the_oldest_source(lab: Lab) -> None:
+    replay(own("common-types"), lab.lake(source=lab.source(14)))
