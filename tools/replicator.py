@@ -48,11 +48,13 @@ def wait_until(
 
 
 @contextmanager
-def background(*command: str | Path, log: Path) -> Iterator[Process]:
+def background(
+    *command: str | Path, log: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[Process]:
     """A process that writes to `log` and does not outlive the block."""
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
         )
     try:
         yield process
@@ -74,22 +76,27 @@ def _yaml(settings: Mapping[str, str]) -> str:
     return "".join(lines)
 
 
+def postgres_target(url: str) -> dict[str, str]:
+    return {"target.type": "postgres", "target.url": url}
+
+
+def delta_target(root: Path) -> dict[str, str]:
+    return {"target.type": "local", "target.root": json.dumps(str(root))}
+
+
 class Pipeline:
     """One configuration, kept in `directory`, and the commands run on it, one at a time."""
 
-    def __init__(
-        self, directory: Path, source_url: str, target_url: str, settings: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, directory: Path, source_url: str, settings: Mapping[str, str]) -> None:
         configuration = {
             "pipeline": "shop",
             "source.type": "postgres",
             "source.url": source_url,
-            "target.type": "postgres",
-            "target.url": target_url,
-            "spill_dir": json.dumps(str(directory)),
+            "spill_dir": json.dumps(str(directory / "spill")),
             "metrics_addr": f"127.0.0.1:{free_port()}",
-            **(settings or {}),
+            **settings,
         }
+        (directory / "spill").mkdir(parents=True)
         self._address = configuration["metrics_addr"]
         self._log = directory / "twincommit.log"
         self._file = directory / "twincommit.yaml"

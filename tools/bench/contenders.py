@@ -1,4 +1,4 @@
-"""The two replicators behind one interface. Neither does any work between calls."""
+"""The replicators behind one interface. None does any work between calls."""
 
 import os
 import re
@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from tools.replicator import Failure, Pipeline, wait_until
-from tools.servers import Connection, Server
+from tools.lake import delta_differences
+from tools.replicator import Failure, Pipeline, delta_target, postgres_target, wait_until
+from tools.servers import Connection, Server, differences
 
 SOURCE_DATABASE = "shop"
 IDLE_SETTLING_SECONDS = 2
@@ -27,7 +28,7 @@ class Sample:
 
 
 class Contender(Protocol):
-    name: str  # also the name of its database on the target server
+    name: str  # also the name of its database on the target server, if it writes to one
 
     def copy(self) -> Sample:
         """Makes the first copy. Returns the seconds it took."""
@@ -37,6 +38,9 @@ class Contender(Protocol):
 
     def streaming(self) -> AbstractContextManager[object]:
         """Follows the source for the length of the block."""
+
+    def differences(self) -> list[str]:
+        """One line for each table that differs from the source's."""
 
     def remove(self) -> None:
         """Removes what it made on the source."""
@@ -61,11 +65,16 @@ def _cpu_seconds(pid: int) -> float:
     return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-class TwinCommit:
-    name = "twincommit"
+class _Ours:
+    """TwinCommit, whatever its target."""
 
-    def __init__(self, source: Server, target: Server, directory: Path, settings: Mapping[str, str]) -> None:
-        self._pipeline = Pipeline(directory, source.url(SOURCE_DATABASE), target.url(self.name), settings)
+    name: str
+
+    def __init__(self, source: Server, directory: Path, settings: Mapping[str, str]) -> None:
+        self._source_url = source.url(SOURCE_DATABASE)
+        self._pipeline = Pipeline(
+            directory / self.name, self._source_url, {"pipeline": self.name, **settings}
+        )
 
     def copy(self) -> Sample:
         return self.run_once()
@@ -115,6 +124,31 @@ class TwinCommit:
             return Sample(100 * used / seconds, used, _peak_bytes(pid))
 
 
+class TwinCommit(_Ours):
+    name = "twincommit"
+
+    def __init__(self, source: Server, target: Server, directory: Path, settings: Mapping[str, str]) -> None:
+        self._target_url = target.url(self.name)
+        super().__init__(source, directory, {**postgres_target(self._target_url), **settings})
+
+    def differences(self) -> list[str]:
+        return differences(self._source_url, self._target_url)
+
+
+class Delta(_Ours):
+    """TwinCommit, mirroring into Delta tables on local disk."""
+
+    name = "delta"
+
+    def __init__(self, source: Server, directory: Path, settings: Mapping[str, str]) -> None:
+        self._root = directory / "lake"
+        self._root.mkdir()
+        super().__init__(source, directory, {**delta_target(self._root), **settings})
+
+    def differences(self) -> list[str]:
+        return delta_differences(self._source_url, self._root)
+
+
 class BuiltIn:
     """PostgreSQL's logical replication, binary and with parallel streaming, into tables made beforehand.
 
@@ -125,6 +159,7 @@ class BuiltIn:
     name = "builtin"
 
     def __init__(self, source: Server, target: Server, schema: str) -> None:
+        self._source = source
         self._target = target
         with source.connect(SOURCE_DATABASE) as connection:
             connection.execute("CREATE PUBLICATION builtin FOR TABLES IN SCHEMA public")
@@ -164,6 +199,9 @@ class BuiltIn:
                 lambda: scalar(connection, "SELECT count(pid) = 0 FROM pg_stat_subscription"),
                 "the built-in replication to stop",
             )
+
+    def differences(self) -> list[str]:
+        return differences(self._source.url(SOURCE_DATABASE), self._target.url(self.name))
 
     def remove(self) -> None:
         with self._target.connect(self.name) as connection:

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.bench.contenders import BuiltIn, Sample, TwinCommit
+from tools.bench.contenders import BuiltIn, Delta, Sample, TwinCommit
 
-_HEADINGS = ["Work", "Unit", "TwinCommit", "Built-in", "Times as fast", "CPU s", "Peak MiB"]
+_HEADINGS = ["Work", "Target", "Unit", "TwinCommit", "Built-in", "Times as fast", "CPU s", "Peak MiB"]
+_TARGETS = {TwinCommit.name: "PostgreSQL", Delta.name: "Delta"}
 LEGEND = (
     "Figures are medians, with the range in brackets. CPU (median) and memory (highest) are those of the\n"
-    "twincommit process. Every target was compared with its source, and was equal."
+    "twincommit process. Every target was compared with its source, and was equal. The built-in\n"
+    "replication always writes to PostgreSQL."
 )
 
 
@@ -40,12 +42,13 @@ def _spread(samples: Sequence[Sample]) -> str:
     return f"{_number(_median(samples))} ({_number(values[0])} to {_number(values[-1])})"
 
 
-def _row(figure: Figure, ours: Sequence[Sample], peer: Sequence[Sample]) -> list[str]:
+def _row(figure: Figure, target: str, ours: Sequence[Sample], peer: Sequence[Sample]) -> list[str]:
     comparable = figure.is_cost and ours and peer and _median(ours) > 0
     cpu = [sample.cpu_seconds for sample in ours if sample.cpu_seconds is not None]
     peaks = [sample.peak_bytes for sample in ours if sample.peak_bytes is not None]
     return [
         figure.title,
+        target,
         figure.unit,
         _spread(ours),
         _spread(peer),
@@ -60,11 +63,16 @@ class Results:
         self._samples: dict[Figure, dict[str, list[Sample]]] = {}
 
     def add(self, figure: Figure, contender: str, sample: Sample) -> None:
-        self._samples.setdefault(figure, {TwinCommit.name: [], BuiltIn.name: []})[contender].append(sample)
+        self._samples.setdefault(figure, {}).setdefault(contender, []).append(sample)
         print(f"  {contender:<10}  {figure.title}: {_number(sample.value)} {figure.unit}", file=sys.stderr)
 
     def table(self) -> str:
-        rows = [_row(figure, of[TwinCommit.name], of[BuiltIn.name]) for figure, of in self._samples.items()]
+        rows = [
+            _row(figure, target, of[name], of.get(BuiltIn.name, []))
+            for name, target in _TARGETS.items()
+            for figure, of in self._samples.items()
+            if name in of
+        ]
         widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
         return "\n".join(
             "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"

@@ -1,4 +1,4 @@
-"""Runs the measurements so that both contenders meet the same conditions.
+"""Runs the measurements so that all contenders meet the same conditions.
 
 They share a source database and a target server, never run at the same time, and take turns to go first.
 Autovacuum is off: every database is vacuumed before the clock starts, and both servers are checkpointed.
@@ -10,13 +10,14 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tools.bench import latency, workloads
-from tools.bench.contenders import SOURCE_DATABASE, BuiltIn, Contender, Sample, TwinCommit, scalar
+from tools.bench.contenders import SOURCE_DATABASE, BuiltIn, Contender, Delta, Sample, TwinCommit, scalar
 from tools.bench.report import Figure, Results
 from tools.replicator import Failure, wait_until
-from tools.servers import Server, differences
+from tools.servers import Server
 
 SERVER_SETTINGS = {
     "shared_buffers": "2GB",
@@ -30,13 +31,17 @@ SERVER_SETTINGS = {
 STEADY_SECONDS = 10
 
 
+def _in_postgres(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name != Delta.name]
+
+
 @dataclass
 class Runner:
     source: Server
     target: Server
     scale: float
     settings: Mapping[str, str]
-    with_peer: bool
+    contenders: Sequence[str]
     results: Results
     round: int = 0
 
@@ -64,6 +69,20 @@ class Runner:
             workloads.BULK, f"3 bulk statements, {workloads.scaled(1_700_000, self.scale):,} changes"
         )
 
+    def commit(self) -> None:
+        updates = workloads.scaled(20_000, self.scale)
+        for rows in (2_000_000, 20_000_000):
+            figure = Figure(f"{updates:,} random updates of {workloads.scaled(rows, self.scale):,} rows", "s")
+            with self._replicas(partial(workloads.fill_accounts, rows=rows), [Delta.name]) as ([delta], _):
+                delta.copy()
+                # The first commit after a copy may have to build the key index, so it has a row of its own.
+                for turn, each in enumerate([Figure(f"{figure.title}, first commit", "s"), figure]):
+                    with self.source.connect(SOURCE_DATABASE) as connection:
+                        workloads.update_scattered_accounts(connection, updates, turn)
+                    mark = self._mark()
+                    self._checkpoint()
+                    self.results.add(each, delta.name, delta.catch_up(mark))
+
     def nothing(self) -> None:
         with self._idle_twincommit() as twincommit:
             self.results.add(Figure("run --once, nothing to do", "s"), twincommit.name, twincommit.run_once())
@@ -75,7 +94,7 @@ class Runner:
 
     def latency(self) -> None:
         # A source each, or the second contender would begin with the first one's load as a backlog.
-        for name in self._names():
+        for name in _in_postgres(self._names()):
             with self._replicas(workloads.fill_for_transfers, [name]) as ([contender], directory):
                 self._copy_untimed([contender])
                 self._checkpoint()
@@ -106,8 +125,8 @@ class Runner:
                 self.results.add(Figure(title, "s"), contender.name, contender.catch_up(mark))
 
     def _names(self) -> list[str]:
-        names = [TwinCommit.name, BuiltIn.name] if self.with_peer else [TwinCommit.name]
-        return names[::-1] if self.round % 2 else names
+        first = self.round % len(self.contenders)
+        return [*self.contenders[first:], *self.contenders[:first]]
 
     def _steady_seconds(self) -> int:
         return workloads.scaled(STEADY_SECONDS, self.scale)
@@ -132,31 +151,38 @@ class Runner:
             connection.execute(schema)
             fill(connection, self.scale)
             connection.execute("VACUUM (FREEZE, ANALYZE)")
-        for name in names:
+        databases = _in_postgres(names)
+        for name in databases:
             self.target.create_database(name)
 
         with tempfile.TemporaryDirectory(prefix="twincommit-bench-") as directory:
-            contenders: list[Contender] = [
-                BuiltIn(self.source, self.target, schema)
-                if name == BuiltIn.name
-                else TwinCommit(self.source, self.target, Path(directory), self.settings)
-                for name in names
-            ]
+            contenders = [self._contender(name, schema, Path(directory)) for name in names]
             yield contenders, Path(directory)
             self._wait_for_readers_to_leave()
             for contender in contenders:
-                if found := differences(self.source.url(SOURCE_DATABASE), self.target.url(contender.name)):
+                if found := contender.differences():
                     raise Failure(f"the target of {contender.name} is wrong:\n" + "\n".join(found))
                 contender.remove()
 
-        for server, database in [(self.source, SOURCE_DATABASE), *((self.target, name) for name in names)]:
+        for server, database in [
+            (self.source, SOURCE_DATABASE),
+            *((self.target, name) for name in databases),
+        ]:
             with server.connect() as connection:
                 connection.execute(f"DROP DATABASE {database} WITH (FORCE)")
+
+    def _contender(self, name: str, schema: str, directory: Path) -> Contender:
+        if name == BuiltIn.name:
+            return BuiltIn(self.source, self.target, schema)
+        if name == Delta.name:
+            return Delta(self.source, directory, self.settings)
+        return TwinCommit(self.source, self.target, directory, self.settings)
 
     def _copy_untimed(self, contenders: Sequence[Contender]) -> None:
         for contender in contenders:
             contender.copy()
-            with self.target.connect(contender.name) as connection:
+        for name in _in_postgres([contender.name for contender in contenders]):
+            with self.target.connect(name) as connection:
                 connection.execute("VACUUM (FREEZE, ANALYZE)")
 
     def _mark(self) -> int:
@@ -182,7 +208,9 @@ MEASUREMENTS = {
     "copy": Runner.copy,
     "small": Runner.small,
     "bulk": Runner.bulk,
+    "commit": Runner.commit,
     "nothing": Runner.nothing,
     "idle": Runner.idle,
     "latency": Runner.latency,
 }
+ONE_TARGET_ONLY = {"commit": Delta.name} | dict.fromkeys(["nothing", "idle", "latency"], TwinCommit.name)

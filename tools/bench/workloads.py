@@ -120,6 +120,24 @@ def _write_bulk_statements(source: Connection, scale: float) -> None:
     source.execute("UPDATE orders SET status = 'archived' WHERE mod(id, 5) = 0")
 
 
+def fill_accounts(source: Connection, scale: float, *, rows: int) -> None:
+    _insert_accounts(source, scaled(rows, scale))
+
+
+def update_scattered_accounts(source: Connection, count: int, turn: int) -> None:
+    """One transaction. Stepping by a large prime hits `count` different rows, and others on each turn."""
+    source.execute(
+        """
+        UPDATE accounts SET balance = balance + 1, updated_at = now()
+        WHERE id = ANY (ARRAY(
+            SELECT 1 + mod((n + %(skipped)s::bigint) * 2654435761, (SELECT max(id) FROM accounts))
+            FROM generate_series(1, %(count)s::bigint) AS n
+        ))
+        """,
+        {"count": count, "skipped": turn * count},
+    )
+
+
 Writer = Callable[[Connection, float], None]
 
 
