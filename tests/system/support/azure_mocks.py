@@ -1,0 +1,156 @@
+"""Loopback stand-ins for Azure's token services, and for a network that fails on the way to Azurite."""
+
+import base64
+import http.client
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum, auto
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Self
+from urllib.parse import parse_qsl, urlsplit
+
+from tests.system.support.azurite import Certificate
+
+TENANT_ID = "11111111-1111-1111-1111-111111111111"
+CLIENT_ID = "22222222-2222-2222-2222-222222222222"
+CLIENT_SECRET = "cs-7d20b1-never-shown"
+
+
+class _Request(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+    def handle(self) -> None:
+        with suppress(OSError):  # the client may be killed at any time
+            super().handle()
+
+    def body(self) -> bytes:
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionError("the request was cut short")
+        return body
+
+    def reply(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> None:
+        self.send_response_only(status)
+        kept = {name.lower(): value for name, value in headers if name.lower() != "transfer-encoding"}
+        for name, value in ({"content-length": str(len(body))} | kept).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+
+@contextmanager
+def _serving(answer: Callable[[_Request], None], certificate: Certificate | None = None) -> Iterator[int]:
+    """Gives the port."""
+    methods = {
+        f"do_{verb}": lambda request: answer(request) for verb in ("GET", "HEAD", "PUT", "POST", "DELETE")
+    }
+    with ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Request,), methods)) as server:
+        server.socket.listen(128)
+        if certificate:
+            server.socket = certificate.server_context().wrap_socket(
+                server.socket, server_side=True, do_handshake_on_connect=False
+            )
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+class TokenService(ExitStack):
+    """Answers a managed identity over HTTP and a service principal over HTTPS."""
+
+    def __init__(self, certificate: Certificate) -> None:
+        super().__init__()
+        self.lifetime_seconds = 3600
+        self.issued: list[tuple[str, str]] = []  # the way of signing in, and the token
+        self.http_port = self.enter_context(_serving(self._answer))
+        self.https_port = self.enter_context(_serving(self._answer, certificate))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def _answer(self, request: _Request) -> None:
+        form = dict(parse_qsl(request.body().decode()))
+        if request.path == f"/{TENANT_ID}/oauth2/v2.0/token":
+            auth = "service_principal"
+            known = (form.get("client_id"), form.get("client_secret")) == (CLIENT_ID, CLIENT_SECRET)
+        else:
+            auth = "managed_identity"
+            known = request.headers.get("X-IDENTITY-HEADER") == "identity-header"
+        if known:
+            self.issued.append((auth, token := self._token()))
+            answer = {"access_token": token, "expires_in": self.lifetime_seconds, "token_type": "Bearer"}
+        else:
+            answer = {"error": "invalid_client", "error_description": "AADSTS7000215: Invalid client secret."}
+        request.reply(
+            200 if known else 401, [("Content-Type", "application/json")], json.dumps(answer).encode()
+        )
+
+    def _token(self) -> str:
+        """Azurite checks the claims, but not the signature."""
+        now = int(time.time())
+        claims = {
+            "aud": "https://storage.azure.com",
+            "iss": f"https://sts.windows.net/{TENANT_ID}/",
+            "iat": now - 60,
+            "nbf": now - 60,
+            "exp": now + self.lifetime_seconds + 1,
+        }
+        parts = [json.dumps({"typ": "JWT", "alg": "RS256"}), json.dumps(claims), "signature"]
+        return ".".join(base64.urlsafe_b64encode(part.encode()).decode().rstrip("=") for part in parts)
+
+
+class Fault(Enum):
+    LOST_REPLY = auto()  # the request takes effect
+    BUSY = auto()
+    FORBIDDEN = auto()
+
+
+_REFUSALS = {Fault.BUSY: (503, "ServerBusy"), Fault.FORBIDDEN: (403, "AuthorizationPermissionMismatch")}
+
+
+class FaultyProxy(ExitStack):
+    """Relays HTTP to a blob endpoint. `choose` is given each request's method and path."""
+
+    def __init__(self, endpoint: str) -> None:
+        super().__init__()
+        self.choose: Callable[[str, str], Fault | None] = lambda method, path: None
+        self.faults: Counter[Fault] = Counter()
+        self._upstream = urlsplit(endpoint)
+        self.endpoint = f"http://127.0.0.1:{self.enter_context(_serving(self._answer))}{self._upstream.path}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def _answer(self, request: _Request) -> None:
+        body = request.body()
+        if fault := self.choose(request.command, request.path):
+            self.faults[fault] += 1
+        if fault in _REFUSALS:
+            status, code = _REFUSALS[fault]
+            error = f'<?xml version="1.0"?><Error><Code>{code}</Code><Message>{code}</Message></Error>'
+            request.reply(
+                status, [("x-ms-error-code", code), ("Content-Type", "application/xml")], error.encode()
+            )
+            return
+        upstream = http.client.HTTPConnection(self._upstream.netloc, timeout=60)
+        try:
+            upstream.request(request.command, request.path, body or None, dict(request.headers))
+            response = upstream.getresponse()
+            content = response.read()
+        finally:
+            upstream.close()
+        if fault is Fault.LOST_REPLY:
+            request.close_connection = True
+        else:
+            request.reply(response.status, response.getheaders(), content)
