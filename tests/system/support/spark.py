@@ -52,7 +52,7 @@ class Spark(ExitStack):
         # Leaving the block closes its input, which ends it.
         return self.enter_context(
             subprocess.Popen(
-                [python, "-P", Path(__file__).with_name("spark_worker.py"), ROOT / ".env/cache/ivy"],
+                [python, "-P", Path(__file__).with_name("spark_worker.py"), ROOT / ".env/delta-jars"],
                 cwd=self._directory,
                 env=os.environ | settings,
                 stdin=subprocess.PIPE,

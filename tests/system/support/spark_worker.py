@@ -1,10 +1,9 @@
-"""Answers the queries of spark.py, a line of JSON each. The argument is the folder that keeps the jars."""
+"""Answers the queries of spark.py, a line of JSON each. The argument is the folder of Delta's jars."""
 
 import json
 import os
 import sys
 
-from delta import configure_spark_with_delta_pip
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -14,7 +13,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Java prints to standard output too
     settings = {
-        "spark.jars.ivy": sys.argv[1],
+        "spark.driver.extraClassPath": f"{sys.argv[1]}/*",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "4g",
         "spark.ui.enabled": "false",
@@ -25,8 +24,7 @@ def main() -> None:
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
         "spark.databricks.delta.snapshotPartitions": "1",
     }
-    builder = SparkSession.builder.master("local[2]").config(map=settings)
-    spark = configure_spark_with_delta_pip(builder).getOrCreate()
+    spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     for line in sys.stdin:
         request = json.loads(line)
         try:
