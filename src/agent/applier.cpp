@@ -20,16 +20,18 @@ Applier::Applier(RunContext& context, TableSet& tables, Checkpoint start, Reques
 void Applier::run(std::optional<Position> goal) {
   const auto reached = [&] { return goal && current_.position >= *goal; };
   while (batch_.is_open || !reached() || !tables_.is_settled()) {
-    std::optional<Parcel> parcel =
-        context_.queue.pop(batch_.is_open ? batch_.deadline : Clock::now() + kIdleWake);
+    std::optional<Parcel> parcel = context_.queue.pop(std::min(batch_.deadline, Clock::now() + kIdleWake));
     if (parcel) consume(*parcel);
     commit_if_full();
     const bool caught_up = parcel && parcel->caught_up && context_.queue.empty();
-    if (batch_.is_open && (caught_up || reached() || tables_.has_due_copy(current_.position)))
+    tables_.take_requests(requests_());
+    const bool is_awaited = reached() || tables_.has_changed() || tables_.has_due_copy(current_.position);
+    if (batch_.is_open && (is_awaited || (caught_up && context_.settings.batch.closes_when_caught_up)))
       commit(BatchEnd::caught_up);
+    is_caught_up_ = caught_up || (is_caught_up_ && !parcel);
     if (batch_.is_open) continue;
     between_batches();
-    if (caught_up) context_.monitor.update([](Status& status) { status.behind_since_us.reset(); });
+    if (is_caught_up_) context_.monitor.update([](Status& status) { status.behind_since_us.reset(); });
   }
 }
 

@@ -27,7 +27,7 @@ class Applier {
  private:
   struct Batch {
     bool is_open = false;
-    Clock::time_point deadline;
+    Clock::time_point deadline = Clock::time_point::max();
     std::uint64_t changes = 0;
     std::uint64_t transactions = 0;
   };
@@ -50,6 +50,7 @@ class Applier {
   Commit current_;
   std::string cursor_;
   bool is_counted_ = false;
+  bool is_caught_up_ = false;
   std::vector<Table*> unwritten_;
   std::size_t unwritten_bytes_ = 0;
 };

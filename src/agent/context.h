@@ -10,6 +10,9 @@
 
 namespace tc {
 
+/// Changes for a target are gathered up to this size, and then written together.
+constexpr std::size_t kChunkBytes = 8 * kMiB;
+
 /// What the parts of one connected run share. All of it outlives them.
 struct RunContext {
   const Settings& settings;

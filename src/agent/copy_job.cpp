@@ -3,8 +3,8 @@
 #include <format>
 #include <utility>
 
-#include "agent/change_run.h"
 #include "agent/transaction_buffer.h"
+#include "connector/change_run.h"
 
 namespace tc {
 namespace {
@@ -15,9 +15,10 @@ constexpr int kMostCatchUpRounds = 20;
 
 }  // namespace
 
-CopyJob::CopyJob(RunContext& context, SchemaPtr schema)
+CopyJob::CopyJob(RunContext& context, SchemaPtr schema, Position start)
     : context_(context),
       schema_(std::move(schema)),
+      start_(start),
       group_(context.stop),
       kept_(std::make_unique<Spool>(context.budget)) {
   ++context_.busy_workers;
@@ -39,7 +40,7 @@ void CopyJob::work() {
     const std::scoped_lock lock(mutex_);
     snapshot_ = std::move(snapshot);
   }
-  copy_ = context_.writer.begin_copy(schema_, snapshot_->parts(), group_.token());
+  copy_ = context_.writer.begin_copy(schema_, snapshot_->parts(), start_, group_.token());
   load();
   snapshot_->release();
   copy_->finish_load();

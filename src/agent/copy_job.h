@@ -18,7 +18,8 @@ class CopyJob {
  public:
   enum class Phase : std::uint8_t { loading, catching_up, waiting, failed };
 
-  CopyJob(RunContext& context, SchemaPtr schema);
+  /// It is given the records of the commits after `start`.
+  CopyJob(RunContext& context, SchemaPtr schema, Position start);
 
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] std::int64_t rows() const { return rows_; }
@@ -39,6 +40,7 @@ class CopyJob {
 
   RunContext& context_;
   SchemaPtr schema_;
+  Position start_;
   FaultGroup group_;
   std::atomic<Phase> phase_ = Phase::loading;
   std::atomic<std::int64_t> rows_ = 0;

@@ -45,6 +45,7 @@ struct Counters {
   std::array<std::uint64_t, kBatchEndNames.size()> batches{};
   std::uint64_t spilled_bytes = 0;
   std::uint64_t copied_rows = 0;
+  std::uint64_t rescued_values = 0;
   std::uint64_t reconnects = 0;
 };
 

@@ -66,6 +66,11 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
       try {
         return run_connected(once, give_up, stop);
       } catch (const TableError& error) {
+        if (settings_.keeps_history) {
+          throw Error(ErrorKind::needs_operator, error.what(),
+                      std::format("{} To go on from a new copy, run `twincommit resync {}`.", error.fix(),
+                                  error.table().text()));
+        }
         setbacks_[error.table()].apply_error = error;
       } catch (const Error& error) {
         const std::optional<std::string> position = monitor_.status().position;
@@ -108,6 +113,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
     if (!target_.load(group.token())) admit_new_pipeline(group.token());
     state = writer->open();
     if (starts_anew(state)) {
+      writer->forget_positions();
       state.checkpoint = {};
       for (TableRecord& record : state.tables) record.lineage.clear();
     }
@@ -150,6 +156,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
       monitor_.update([&](Status& status) {
         status.log = gauges;
         status.counters.spilled_bytes = budget_.spilled_bytes;
+        status.counters.rescued_values += writer->take_rescued_count();
       });
       sleep_for(250ms, group.token());
     }

@@ -23,10 +23,7 @@ Preflight preflight(Source& source, Target& target, const Settings& settings,
   result.target = target.check(request, stop);
   try {
     // The folder itself is made only when it is first needed.
-    std::filesystem::path nearest = std::filesystem::absolute(settings.spill_dir);
-    for (std::error_code code; !std::filesystem::exists(nearest, code) && !code;)
-      nearest = nearest.parent_path();
-    const SpillFile trial(nearest);
+    const SpillFile trial(nearest_existing(settings.spill_dir));
   } catch (const Error& error) {
     result.target.push_back({.cause = error.what(), .fix = error.fix()});
   }

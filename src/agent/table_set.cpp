@@ -93,6 +93,12 @@ void TableSet::take_requests(std::span<const TableRecord> requests) {
 }
 
 void TableSet::transition(Table& table, const Transition& transition) {
+  if (context_.settings.keeps_history && table.record.state == TableState::streaming &&
+      transition.state == TableState::blocked) {
+    throw Error(ErrorKind::needs_operator,
+                transition.reason + " The run stops, since going on would lose the table's history.",
+                transition.fix);
+  }
   table.job.reset();
   copying_.erase(&table);
   waiting_.erase(&table);
@@ -130,7 +136,8 @@ std::vector<TableRecord> TableSet::take_changed() {
 }
 
 bool TableSet::has_due_copy(Position position) const {
-  return std::ranges::any_of(copying_, [&](const Table* table) { return table->job->is_due(position); });
+  return next_to_copy() != nullptr ||
+         std::ranges::any_of(copying_, [&](const Table* table) { return table->job->is_due(position); });
 }
 
 void TableSet::tend_copies(Position position) {
@@ -141,7 +148,12 @@ void TableSet::tend_copies(Position position) {
       set_state(*table, TableState::catching_up);
     }
   }
-  start_copies();
+  while (Table* table = next_to_copy()) {
+    waiting_.erase(table);
+    copying_.insert(table);
+    table->job = std::make_unique<CopyJob>(context_, table->schema, position);
+    set_state(*table, TableState::copying);
+  }
 }
 
 void TableSet::finish_copy(Table& table, Position position) {
@@ -176,20 +188,15 @@ bool TableSet::needs_other_table(const Table& table) const {
   });
 }
 
-void TableSet::start_copies() {
+Table* TableSet::next_to_copy() const {
   const std::size_t workers = context_.settings.snapshot_workers;
-  while (has_reading_ && !waiting_.empty() && copying_.size() < workers && context_.busy_workers < workers) {
-    auto due = waiting_ | std::views::filter([this, now = Clock::now()](const Table* table) {
-                 return table->copy_at <= now && !needs_other_table(*table);
-               });
-    if (due.empty()) return;
-    // The largest first, so that the workers end together.
-    Table& table = **std::ranges::max_element(due, {}, &Table::estimated_bytes);
-    waiting_.erase(&table);
-    copying_.insert(&table);
-    table.job = std::make_unique<CopyJob>(context_, table.schema);
-    set_state(table, TableState::copying);
-  }
+  if (!has_reading_ || waiting_.empty() || copying_.size() >= workers || context_.busy_workers >= workers)
+    return nullptr;
+  auto due = waiting_ | std::views::filter([this, now = Clock::now()](const Table* table) {
+               return table->copy_at <= now && !needs_other_table(*table);
+             });
+  // The largest first, so that the workers end together.
+  return due.empty() ? nullptr : *std::ranges::max_element(due, {}, &Table::estimated_bytes);
 }
 
 std::vector<TableRecord> TableSet::blocked() const {

@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
-#include "agent/change_run.h"
 #include "agent/copy_job.h"
 #include "agent/lifecycle.h"
+#include "connector/change_run.h"
 
 namespace tc {
 
@@ -57,7 +57,7 @@ class TableSet {
   [[nodiscard]] bool has_changed() const { return !changed_.empty(); }
   [[nodiscard]] std::vector<TableRecord> take_changed();
 
-  /// Whether `tend_copies` would publish a copy, or find that one has failed.
+  /// Whether `tend_copies` would start or publish a copy, or find that one has failed.
   [[nodiscard]] bool has_due_copy(Position position) const;
   /// Only between batches, when all up to `position` is committed along with every changed record.
   void tend_copies(Position position);
@@ -70,7 +70,7 @@ class TableSet {
   void finish_copy(Table& table, Position position);
   /// Whether a column has the row type of a table that is still to be copied.
   [[nodiscard]] bool needs_other_table(const Table& table) const;
-  void start_copies();
+  [[nodiscard]] Table* next_to_copy() const;
   void set_state(Table& table, TableState state);
   void show(const Table& table);
 

@@ -10,6 +10,7 @@
 #include "io/log.h"
 #include "observe/report.h"
 #include "sources/postgres/source.h"
+#include "targets/lake/target.h"
 #include "targets/postgres/target.h"
 
 namespace tc {
@@ -19,7 +20,7 @@ namespace {
 struct Assembly {
   explicit Assembly(const Config& config)
       : source(pgsource::make_source(config.source)),
-        target(pgtarget::make_target(config.target)),
+        target(std::visit([](const auto& options) { return make_target(options); }, config.target)),
         monitor(config.settings.pipeline),
         pipeline(*source, *target, config.settings, monitor) {}
 
@@ -130,6 +131,7 @@ int check_command(const Config& config, bool fix) {
   }
   print_findings(checked.source, "source");
   print_findings(checked.target, "target");
+  if (const std::string advice = parts.target->advice(); !advice.empty()) std::println("{}", advice);
   if (!checked.passed()) {
     std::println("The check failed.{}", fix ? "" : " `twincommit check --fix` runs any statements shown.");
     return kFailed;

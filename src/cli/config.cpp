@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,6 +10,7 @@
 #include <fstream>
 
 #include "cli/config_section.h"
+#include "cli/lake_config.h"
 #include "cli/units.h"
 #include "clients/postgres/sql.h"
 
@@ -54,14 +56,18 @@ std::optional<TableName> parse_table_pattern(const std::string& text) {
   return has_unknown_field ? std::nullopt : std::optional(pattern);
 }
 
-void require_postgres(const ConfigSection& section) {
-  const std::string type = absl::AsciiStrToLower(section.required_text("type", "postgres"));
-  if (type != "postgres" && type != "postgresql") {
-    throw section.error("type", "is not one that this release supports", "Use `type: postgres`.");
-  }
+/// A section without a type is taken for PostgreSQL's until its keys are checked, as one may be a mistyped
+/// `type`.
+std::string type_of(const ConfigSection& section, std::initializer_list<std::string_view> supported) {
+  std::string type = absl::AsciiStrToLower(section.text("type").value_or("postgres"));
+  if (type == "postgresql") type = "postgres";
+  if (std::ranges::contains(supported, type)) return type;
+  throw section.error("type", "is not one that this release supports",
+                      "Use " + absl::StrJoin(supported, " or ") + '.');
 }
 
 pg::Endpoint read_endpoint(const ConfigSection& section, std::string side) {
+  std::ignore = section.required_text("type", "postgres");
   pg::Endpoint endpoint{.side = std::move(side),
                         .url = std::string(absl::StripAsciiWhitespace(
                             section.required_text("url", "postgresql://user@host/database"))),
@@ -93,9 +99,8 @@ std::vector<std::string> read_patterns(const ConfigSection& section, const std::
 }
 
 void read_source(const ConfigSection& section, pgsource::Options& source) {
-  if (section.has("type")) require_postgres(section);
+  type_of(section, {"postgres"});
   section.allow({"type", "url", "password", "tables", "exclude", "publication", "columns", "hash_key"});
-  require_postgres(section);
   for (const char* key : {"columns", "hash_key"}) {
     if (section.has(key)) {
       throw section.error(key, "is not supported in this release",
@@ -110,15 +115,15 @@ void read_source(const ConfigSection& section, pgsource::Options& source) {
   section.read("publication", source.publication, parse_name, "a name of at most 63 bytes");
 }
 
-void read_target(const ConfigSection& section, pgtarget::Options& target) {
-  if (section.has("type")) require_postgres(section);
+pgtarget::Options read_postgres_target(const ConfigSection& section, const std::string& pipeline) {
+  pgtarget::Options target{.pipeline = pipeline};
   section.allow({"type", "url", "password", "table", "state_schema"});
-  require_postgres(section);
   target.endpoint = read_endpoint(section, "target");
   section.read(
       "table", target.pattern, parse_table_pattern,
       R"(a schema, a dot and a table, in which {schema} and {table} stand for the source's, as in "copy.{table}")");
   section.read("state_schema", target.state_schema, parse_name, "a name of at most 63 bytes");
+  return target;
 }
 
 void read_settings(const ConfigSection& root, Settings& settings) {
@@ -143,9 +148,6 @@ void read_settings(const ConfigSection& root, Settings& settings) {
   snapshot.allow({"workers"});
   snapshot.read("workers", settings.snapshot_workers, count_between(1, 64), "a whole number from 1 to 64");
 
-  const auto parse_folder = [](const std::string& text) {
-    return text.empty() || text.starts_with('~') ? std::nullopt : std::optional<std::filesystem::path>(text);
-  };
   root.read("spill_dir", settings.spill_dir, parse_folder, "a folder, with ${HOME} in place of ~");
 }
 
@@ -177,9 +179,14 @@ Config parse_config(const std::string& text, const std::string& file) {
   Config config;
   read_settings(root, config.settings);
   read_source(root.section("source"), config.source);
-  read_target(root.section("target"), config.target);
+  const ConfigSection target = root.section("target");
+  if (const std::string type = type_of(target, {"postgres", "adls", "local"}); type == "postgres") {
+    config.target = read_postgres_target(target, config.settings.pipeline);
+  } else {
+    config.target = read_lake(target, type == "adls", config.settings);
+  }
   root.read("metrics_addr", config.metrics, parse_address, "a host and a port, such as 127.0.0.1:9464");
-  config.source.pipeline = config.target.pipeline = config.settings.pipeline;
+  config.source.pipeline = config.settings.pipeline;
   config.settings.tables = config.source.tables;
   return config;
 }

@@ -2,10 +2,12 @@
 
 #include <filesystem>
 #include <string>
+#include <variant>
 
 #include "agent/settings.h"
 #include "observe/http.h"
 #include "sources/postgres/options.h"
+#include "targets/lake/options.h"
 #include "targets/postgres/options.h"
 
 namespace tc {
@@ -13,7 +15,7 @@ namespace tc {
 struct Config {
   Settings settings;
   pgsource::Options source;
-  pgtarget::Options target;
+  std::variant<pgtarget::Options, lake::Options> target;
   Address metrics;
 };
 

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -94,6 +95,11 @@ int main(int argc, char** argv) {
   ::mallopt(M_MMAP_THRESHOLD, 20 * tc::kMiB);
   ::mallopt(M_TRIM_THRESHOLD, 32 * tc::kMiB);
   ::mallopt(M_ARENA_MAX, 2);
+  // A lake has a spill file open for each table with many changes.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
   try {
     return run(argc, argv);
   } catch (const tc::Error& error) {

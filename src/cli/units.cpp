@@ -54,6 +54,11 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
                                {.names = "gib|gi", .factor = 0x1p30}});
 }
 
+std::optional<std::filesystem::path> parse_folder(std::string_view text) {
+  if (text.empty() || text.starts_with('~') || text.contains("://")) return std::nullopt;
+  return text;
+}
+
 std::optional<std::uint64_t> parse_count(std::string_view text) {
   return parse_quantity(text, {{.names = "", .factor = 1}});
 }

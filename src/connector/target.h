@@ -51,15 +51,21 @@ class Writer {
   virtual std::vector<TableRecord> renew() = 0;
   /// Makes sure that earlier owners can commit nothing more, then reads the state, creating it if need be.
   [[nodiscard]] virtual PipelineState open() = 0;
+  /// The source starts anew, and its positions say nothing about earlier ones.
+  virtual void forget_positions() {}
   /// Why a table that was streaming needs a new copy, such as that it is gone. Empty if it does not.
+  /// Throws if a new copy would lose something.
   [[nodiscard]] virtual std::string lost_reason(const TableName& table) = 0;
   /// Takes a table's next records. Readers see none of them before `commit`.
   virtual void write(const SchemaPtr& schema, std::string_view records) = 0;
   /// Makes all that was written durable, along with the checkpoint and the changed table records.
   virtual void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) = 0;
-  /// Safe on any thread. The table gets no `write` until the copy is published or gone.
+  /// Safe on any thread. The table gets no `write` until the copy is published or gone. The copy's rows hold
+  /// every commit up to `after`, and the records that it is given are of later ones.
   [[nodiscard]] virtual std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts,
-                                                         std::stop_token stop) = 0;
+                                                         Position after, std::stop_token stop) = 0;
+  /// How many values have gone to a `_tc_rescued` column since the last call. Safe on any thread.
+  [[nodiscard]] virtual std::uint64_t take_rescued_count() { return 0; }
   /// Removes the pipeline's state. The tables stay.
   virtual void drop() = 0;
 };
@@ -78,6 +84,8 @@ class Target {
 
   /// Changes nothing.
   [[nodiscard]] virtual Findings check(const TargetCheck& request, std::stop_token stop) = 0;
+  /// What users should know of its settings. Empty if nothing.
+  [[nodiscard]] virtual std::string advice() const { return {}; }
   /// Runs a statement of a Finding.
   virtual void execute(const std::string& statement) = 0;
   /// The stored state, or nothing for a new pipeline.

@@ -1,32 +1,23 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <span>
-#include <string_view>
 
-#include "io/file_descriptor.h"
+#include "io/file.h"
 
 namespace tc {
 
+constexpr std::string_view kSpillFix =
+    "Set spill_dir to a folder that this user can write, with room for the largest transaction.";
+
 /// A private file with no name, so that nothing of it outlives the process, however that ends.
-class SpillFile {
+class SpillFile : public File {
  public:
   /// Creates `directory` if it is missing.
-  explicit SpillFile(std::filesystem::path directory);
-
-  [[nodiscard]] std::uint64_t size() const { return size_; }
-  void append(std::string_view bytes);
-  /// Fills all of `into`.
-  void read(std::uint64_t offset, std::span<char> into) const;
-  void truncate(std::uint64_t size);
+  explicit SpillFile(const std::filesystem::path& directory)
+      : SpillFile(directory, "twincommit-" + unique_name()) {}
 
  private:
-  [[noreturn]] void fail(std::string_view action, int code) const;
-
-  std::filesystem::path directory_;
-  FileDescriptor fd_;
-  std::uint64_t size_ = 0;
+  SpillFile(const std::filesystem::path& directory, const std::string& name);
 };
 
 }  // namespace tc

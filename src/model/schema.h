@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,11 +49,25 @@ enum class Kind : std::uint8_t {
   text,
 };
 
+/// What a typed target needs to know beyond a column's Kind.
+struct Shape {
+  /// For an array, whose Kind is text: that of its elements.
+  std::optional<Kind> element;
+  char delimiter = ',';
+  /// Of a decimal, or of an array's decimals. No precision means any.
+  int precision = 0;
+  int scale = 0;
+};
+
+/// A target's column for the exact text of values that their own columns cannot hold.
+constexpr std::string_view kRescuedColumn = "_tc_rescued";
+
 struct Column {
   /// Stays the same when the column is renamed.
   std::uint32_t id = 0;
   std::string name;
   Kind kind = Kind::text;
+  Shape shape;
   /// The type as the source declares it, in the schema's dialect.
   std::string declared_type;
   std::string collation;

@@ -39,6 +39,7 @@ constexpr auto kPortableSends = std::to_array<std::string_view>(
 // A domain keeps the checks that all its values pass for good, and that need nothing else to be installed.
 constexpr const char* kTypesQuery = R"sql(
 SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetype, p.prosrc AS send,
+  t.typtypmod, t.typdelim, t.typinput = 'array_in'::regproc AS is_array,
   (SELECT e.extname FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
    WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e') AS extension,
   CASE WHEN t.typtype = 'd' THEN ARRAY[t.typbasetype]
@@ -107,11 +108,15 @@ void TypeCatalog::load(Connection& connection, std::vector<Oid> types) {
     }
     types.clear();
     for (const Tuple row : result.tuples()) {
-      const Type& type = types_[row.oid("oid")] = {.description = describe(row),
-                                                   .domain_base = row.oid("typbasetype"),
-                                                   .send = row.text("send"),
-                                                   .equality = row.text("equality"),
-                                                   .parts = row.numbers("parts")};
+      const Type& type =
+          types_[row.oid("oid")] = {.description = describe(row),
+                                    .domain_base = row.oid("typbasetype"),
+                                    .domain_modifier = static_cast<std::int32_t>(row.number("typtypmod")),
+                                    .is_array = row.flag("is_array"),
+                                    .delimiter = row.text("typdelim").front(),
+                                    .send = row.text("send"),
+                                    .equality = row.text("equality"),
+                                    .parts = row.numbers("parts")};
       types.append_range(type.parts);
     }
   }
@@ -125,6 +130,23 @@ Oid TypeCatalog::base(Oid type) const {
 Kind TypeCatalog::kind(Oid type) const {
   const auto* found = std::ranges::find(kKindTypes, base(type), &KindType::oid);
   return found == kKindTypes.end() ? Kind::text : static_cast<Kind>(found - kKindTypes.begin());
+}
+
+Shape TypeCatalog::shape(Oid type, std::int32_t modifier) const {
+  const Type& found = types_.at(type);
+  if (found.domain_base != 0) return shape(found.domain_base, found.domain_modifier);
+  if (found.is_array) {
+    const Oid element = found.parts.front();
+    Shape array = shape(element, modifier);
+    array.element = kind(element);
+    array.delimiter = types_.at(element).delimiter;
+    return array;
+  }
+  if (kind(type) != Kind::decimal || modifier < 0) return {};
+  // Four is added to a precision of 16 bits and a signed scale of 11.
+  const auto packed = static_cast<std::uint32_t>(modifier - 4);
+  return {.precision = static_cast<int>(packed >> 16U),
+          .scale = static_cast<int>((packed & 0x7FFU) ^ 1024U) - 1024};
 }
 
 BinaryForm TypeCatalog::binary_form(Oid type) const {

@@ -31,6 +31,7 @@ class TypeCatalog {
   /// The type under any domains.
   [[nodiscard]] Oid base(Oid type) const;
   [[nodiscard]] Kind kind(Oid type) const;
+  [[nodiscard]] Shape shape(Oid type, std::int32_t modifier) const;
   [[nodiscard]] BinaryForm binary_form(Oid type) const;
   /// Whether the binary form is known to mean the same on another server.
   [[nodiscard]] bool is_portable(Oid type) const;
@@ -41,6 +42,10 @@ class TypeCatalog {
   struct Type {
     UserType description;
     Oid domain_base = 0;
+    std::int32_t domain_modifier = -1;
+    bool is_array = false;
+    /// Between values of this type in an array.
+    char delimiter = ',';
     /// The C name of the function that gives the binary form.
     std::string send;
     std::string equality;

@@ -1,6 +1,5 @@
 #include "targets/postgres/row_set.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "clients/postgres/types.h"
+#include "model/value_text.h"
 
 namespace tc::pgtarget {
 namespace {
@@ -24,10 +24,6 @@ std::string array_header(Kind kind, std::size_t size) {
 
 bool is_undecodable(const Schema& schema, std::size_t column, Cell cell) {
   return schema.may_be_undecodable && schema.columns[column].kind == Kind::text && cell.is_undecodable();
-}
-
-std::string hex_text(Cell undecodable) {
-  return "\\x" + absl::BytesToHexString(undecodable.value().substr(1));
 }
 
 }  // namespace
@@ -51,7 +47,7 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
       } else if (!is_undecodable(schema_, columns[at], cell)) {
         arrays[at] += cell.packed();
       } else if (schema_.is_key(columns[at])) {
-        append_cell(arrays[at], hex_text(cell));
+        append_cell(arrays[at], undecodable_text(cell.value()));
       } else {
         append_big_endian(arrays[at], Cell::kNull);
       }
@@ -76,7 +72,7 @@ void RowSet::add_rescued(std::span<const Row> rows) {
     nlohmann::json rescued;
     for (std::size_t column = 0; column < cells.size(); ++column) {
       if (is_undecodable(schema_, column, cells[column]))
-        rescued[schema_.columns[column].name] = hex_text(cells[column]);
+        rescued[schema_.columns[column].name] = undecodable_text(cells[column].value());
     }
     if (rescued.is_null()) {
       append_big_endian(array, Cell::kNull);

@@ -9,8 +9,6 @@
 
 namespace tc::pgtarget {
 
-/// Takes the exact text of values that their own columns cannot hold.
-constexpr std::string_view kRescuedColumn = "_tc_rescued";
 /// Starts the name of the index by which rows without a key are found.
 constexpr std::string_view kRowIndexPrefix = "_tc_rows_";
 

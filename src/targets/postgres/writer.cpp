@@ -71,7 +71,7 @@ class PostgresWriter final : public Writer {
     in_transaction_ = false;
   }
 
-  std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts,
+  std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts, Position /*after*/,
                                    std::stop_token stop) override {
     return pgtarget::begin_copy({.options = options_, .store = store_, .pool = pool_, .epoch = epoch_},
                                 schema, parts, stop);

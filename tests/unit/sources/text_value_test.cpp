@@ -1,10 +1,9 @@
-#include "sources/postgres/decode/text_value.h"
-
 #include <absl/strings/escaping.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "model/row.h"
+#include "model/value_text.h"
 #include "sources/postgres/decode/charset.h"
 
 namespace tc::pgsource {
@@ -58,6 +57,11 @@ TEST(TextValue, GivesTheBytesThatTheServerSends) {
     std::string bytes;
     append_parsed(kind, text, bytes);
     EXPECT_EQ(absl::BytesToHexString(bytes), hex) << text;
+    std::string again;
+    if (kind == Kind::decimal) append_decimal_text(bytes, again);
+    if (kind == Kind::uuid) append_uuid_text(bytes, again);
+    if (kind >= Kind::date && kind <= Kind::timestamptz) append_time_text(kind, bytes, again);
+    EXPECT_EQ(again, kind >= Kind::decimal && kind <= Kind::uuid ? text : "");
   }
 }
 

@@ -47,6 +47,7 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
         .push_back({.id = attribute.number,
                     .name = attribute.name,
                     .kind = rules.types.kind(attribute.type),
+                    .shape = rules.types.shape(attribute.type, attribute.modifier),
                     .declared_type = attribute.declared_type,
                     .collation = attribute.collation,
                     .expression = attribute.expression,

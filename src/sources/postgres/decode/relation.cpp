@@ -1,6 +1,6 @@
 #include "sources/postgres/decode/relation.h"
 
-#include "sources/postgres/decode/text_value.h"
+#include "model/value_text.h"
 
 namespace tc::pgsource {
 

@@ -7,15 +7,13 @@
 
 #include "model/bytes.h"
 #include "model/error.h"
+#include "model/value_text.h"
 
 namespace tc::pgsource {
 
 using Oid = std::uint32_t;
 using Lsn = std::uint64_t;
 using Xid = std::uint32_t;
-
-/// From 1970 to 2000, where PostgreSQL's clock starts.
-constexpr std::int64_t kEpochOffsetUs = 946'684'800'000'000;
 
 [[nodiscard]] inline Error malformed(std::string_view what) {
   return {

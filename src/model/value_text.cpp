@@ -1,4 +1,4 @@
-#include "sources/postgres/decode/text_value.h"
+#include "model/value_text.h"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
@@ -6,16 +6,20 @@
 #include <absl/time/civil_time.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <format>
 #include <limits>
 
-#include "sources/postgres/decode/wire.h"
+#include "model/bytes.h"
 
-namespace tc::pgsource {
+namespace tc {
 namespace {
 
 void require(bool holds) {
-  if (!holds) throw malformed("a value that does not fit its column's type");
+  if (!holds)
+    throw Error(ErrorKind::corrupt, "The source sent a value that does not fit its column's type.",
+                "Report this as a bug.");
 }
 
 template <class T>
@@ -136,4 +140,95 @@ void append_parsed(Kind kind, std::string_view text, std::string& to) {
   }
 }
 
-}  // namespace tc::pgsource
+DecimalParts::DecimalParts(std::string_view value)
+    : weight(load_big_endian<std::int16_t>(&value[2])),
+      scale(load_big_endian<std::uint16_t>(&value[6])),
+      digits(value.substr(8)) {
+  const auto sign = load_big_endian<std::uint16_t>(&value[4]);
+  is_negative = sign == 0x4000;
+  if (sign == 0xC000) special = "NaN";
+  if (sign == 0xD000) special = "Infinity";
+  if (sign == 0xF000) special = "-Infinity";
+}
+
+int DecimalParts::digit(int power) const {
+  const auto offset = static_cast<std::size_t>(weight - power) * 2;
+  return power > weight || offset >= digits.size() ? 0 : load_big_endian<std::int16_t>(&digits[offset]);
+}
+
+void append_decimal_text(std::string_view value, std::string& to) {
+  const DecimalParts parts(value);
+  to += parts.special;
+  if (!parts.special.empty()) return;
+  const auto append_group = [&](int power) {
+    const int group = parts.digit(power);
+    for (const int unit : {1000, 100, 10, 1}) to += static_cast<char>('0' + (group / unit % 10));
+  };
+  if (parts.is_negative) to += '-';
+  to += std::to_string(parts.digit(std::max(parts.weight, 0)));
+  for (int power = parts.weight - 1; power >= 0; --power) append_group(power);
+  if (parts.scale == 0) return;
+  to += '.';
+  const std::size_t end = to.size() + static_cast<std::size_t>(parts.scale);
+  for (int power = -1; to.size() < end; --power) append_group(power);
+  to.resize(end);
+}
+
+void append_uuid_text(std::string_view value, std::string& to) {
+  constexpr std::string_view kHex = "0123456789abcdef";
+  std::array<char, 36> text{};
+  char* end = text.data();
+  for (std::size_t at = 0; at < 16; ++at) {
+    if (at == 4 || at == 6 || at == 8 || at == 10) *end++ = '-';
+    const auto byte = static_cast<unsigned char>(value[at]);
+    *end++ = kHex[byte >> 4U];
+    *end++ = kHex[byte & 15U];
+  }
+  to.append(text.data(), text.size());
+}
+
+void append_time_text(Kind kind, std::string_view value, std::string& to) {
+  const bool is_date = kind == Kind::date;
+  const std::int64_t number =
+      is_date ? load_big_endian<std::int32_t>(value.begin()) : load_big_endian<std::int64_t>(value.begin());
+  const std::int64_t most = is_date ? INT32_MAX : INT64_MAX;
+  if (number == most || number == -most - 1) {
+    to += number > 0 ? "infinity" : "-infinity";
+    return;
+  }
+  const std::int64_t micros = is_date ? 0 : ((number % 1'000'000) + 1'000'000) % 1'000'000;
+  const absl::CivilSecond time =
+      absl::CivilSecond(2000, 1, 1) + (is_date ? number * 86'400 : (number - micros) / 1'000'000);
+  to += std::format("{:04}-{:02}-{:02}", time.year() > 0 ? time.year() : 1 - time.year(), time.month(),
+                    time.day());
+  if (!is_date) to += std::format(" {:02}:{:02}:{:02}", time.hour(), time.minute(), time.second());
+  if (micros != 0) {
+    to += std::format(".{:06}", micros);
+    to.erase(to.find_last_not_of('0') + 1);
+  }
+  if (kind == Kind::timestamptz) to += "+00";
+  if (time.year() <= 0) to += " BC";
+}
+
+std::string undecodable_text(std::string_view value) {
+  return "\\x" + absl::BytesToHexString(value.substr(1));
+}
+
+std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text, char delimiter) {
+  if (!text.starts_with('{') || text.starts_with("{{")) return std::nullopt;
+  require(text.ends_with('}'));
+  std::vector<std::optional<std::string>> elements;
+  for (std::size_t at = 1; at + 1 < text.size(); ++at) {
+    const bool is_quoted = text[at] == '"';
+    std::string element;
+    for (at += is_quoted ? 1 : 0; at + 1 < text.size() && text[at] != (is_quoted ? '"' : delimiter); ++at) {
+      if (text[at] == '\\') ++at;
+      element += text[at];
+    }
+    at += is_quoted ? 1 : 0;
+    elements.push_back(!is_quoted && element == "NULL" ? std::nullopt : std::optional(std::move(element)));
+  }
+  return elements;
+}
+
+}  // namespace tc

@@ -7,9 +7,6 @@
 
 namespace tc {
 
-/// Changes for a target are gathered up to this size, and then reduced and written together.
-constexpr std::size_t kChunkBytes = 8 * kMiB;
-
 /// Gathers one table's changes, each transaction's behind its own record.
 class ChangeRun {
  public:

@@ -1,0 +1,167 @@
+#include "io/local_store.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <mutex>
+
+#include "io/file.h"
+#include "model/bytes.h"
+
+namespace tc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFix =
+    "Set target.root to a folder that this user can write, on a disk with room.";
+/// Readers pass over names that start with a dot.
+constexpr std::string_view kUnfinished = ".tc-unfinished-";
+
+void sync_folder(const fs::path& folder) { File(folder, O_RDONLY | O_DIRECTORY, 0, kFix).sync(); }
+
+void make_folder(const fs::path& folder) {
+  // A folder that another thread has just made may not be durable yet.
+  static std::recursive_mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (std::error_code code; fs::exists(folder, code)) return;
+  make_folder(folder.parent_path());
+  if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) throw file_error("create", folder, errno, kFix);
+  sync_folder(folder.parent_path());
+}
+
+/// Written without a name where the file system allows, so that a kill leaves nothing behind.
+class NewFile final : public Upload {
+ public:
+  explicit NewFile(fs::path path)
+      : path_(std::move(path)), temporary_(path_.parent_path() / (std::string(kUnfinished) + unique_name())) {
+    make_folder(path_.parent_path());
+    try {
+      file_ = std::make_unique<File>(path_.parent_path(), O_WRONLY | O_TMPFILE, 0666, kFix);
+      source_ = "/proc/self/fd/" + std::to_string(file_->descriptor());
+    } catch (const Error&) {
+      file_ = std::make_unique<File>(temporary_, O_WRONLY | O_CREAT | O_EXCL, 0666, kFix);
+      source_ = temporary_;
+    }
+  }
+  ~NewFile() override { ::unlink(temporary_.c_str()); }
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+
+  void write(std::string_view bytes) override {
+    file_->append(bytes);
+    // The disk works while the rest is made, and the last sync has little left to wait for.
+    if (file_->size() - flushed_ < 4 * kMiB) return;
+    ::sync_file_range(file_->descriptor(), static_cast<off_t>(flushed_), 0, SYNC_FILE_RANGE_WRITE);
+    flushed_ = file_->size();
+  }
+
+  void finish() override {
+    if (!create()) throw file_error("create", path_, EEXIST, kFix);
+  }
+
+  /// False if the name is taken. A rename would overwrite.
+  bool create() {
+    const bool linked = link(path_);
+    sync_folder(path_.parent_path());
+    return linked;
+  }
+
+  void replace() {
+    link(temporary_);
+    if (::rename(temporary_.c_str(), path_.c_str()) != 0) throw file_error("replace", path_, errno, kFix);
+    sync_folder(path_.parent_path());
+  }
+
+ private:
+  bool link(const fs::path& to) {
+    file_->sync();
+    if (::linkat(AT_FDCWD, source_.c_str(), AT_FDCWD, to.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
+    if (errno != EEXIST) throw file_error("create", to, errno, kFix);
+    return false;
+  }
+
+  fs::path path_;
+  fs::path temporary_;
+  fs::path source_;
+  std::unique_ptr<File> file_;
+  std::uint64_t flushed_ = 0;
+};
+
+class LocalStore final : public ObjectStore {
+ public:
+  explicit LocalStore(const fs::path& root) : root_(fs::absolute(root)) {}
+
+  [[nodiscard]] std::string url(const std::string& key) const override {
+    return (root_ / key).lexically_normal();
+  }
+
+  std::optional<std::string> get(const std::string& key) override {
+    if (!exists(key)) return std::nullopt;
+    try {
+      return File(root_ / key, O_RDONLY, 0, kFix).read_all();
+    } catch (const Error&) {
+      if (exists(key)) throw;
+      return std::nullopt;
+    }
+  }
+
+  std::optional<std::uint64_t> size(const std::string& key) override {
+    std::error_code code;
+    const std::uint64_t bytes = fs::file_size(root_ / key, code);
+    if (code && code.value() != ENOENT) throw file_error("read", root_ / key, code.value(), kFix);
+    return code ? std::nullopt : std::optional(bytes);
+  }
+
+  void read(const std::string& key, std::uint64_t offset, std::span<char> into) override {
+    File(root_ / key, O_RDONLY, 0, kFix).read(offset, into);
+  }
+
+  std::vector<std::string> list(const std::string& folder) override {
+    std::vector<std::string> names;
+    std::error_code code;
+    for (const fs::directory_entry& entry : fs::directory_iterator(root_ / folder, code)) {
+      const std::string name = entry.path().filename();
+      std::error_code gone;
+      if (!name.starts_with(kUnfinished)) names.push_back(entry.is_directory(gone) ? name + '/' : name);
+    }
+    if (code && code.value() != ENOENT) throw file_error("list", root_ / folder, code.value(), kFix);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  void put(const std::string& key, std::string_view bytes) override {
+    NewFile file(root_ / key);
+    file.write(bytes);
+    file.replace();
+  }
+
+  bool create(const std::string& key, std::string_view bytes) override {
+    NewFile file(root_ / key);
+    file.write(bytes);
+    return file.create() || get(key) == bytes;
+  }
+
+  std::unique_ptr<Upload> upload(const std::string& key) override {
+    return std::make_unique<NewFile>(root_ / key);
+  }
+
+  void remove(const std::string& key) override {
+    std::error_code code;
+    fs::remove(root_ / key, code);
+    if (code && code.value() != ENOTEMPTY) throw file_error("remove", root_ / key, code.value(), kFix);
+  }
+
+ private:
+  fs::path root_;
+};
+
+}  // namespace
+
+std::unique_ptr<ObjectStore> make_local_store(const fs::path& root) {
+  return std::make_unique<LocalStore>(root);
+}
+
+}  // namespace tc

@@ -1,0 +1,51 @@
+#pragma once
+
+// Between each Kind's encoding and its canonical text, which is PostgreSQL's under DateStyle ISO in UTC.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/schema.h"
+
+namespace tc {
+
+/// From 1970 to 2000, where the encodings of dates and timestamps start.
+constexpr std::int32_t kEpochOffsetDays = 10'957;
+constexpr std::int64_t kEpochOffsetUs = 946'684'800'000'000;
+
+/// Appends the encoding of `text`: the bytes that PostgreSQL would have sent in binary. Throws `corrupt`.
+void append_parsed(Kind kind, std::string_view text, std::string& to);
+
+/// Each appends the text of an encoded value.
+void append_decimal_text(std::string_view value, std::string& to);
+void append_uuid_text(std::string_view value, std::string& to);
+/// For a date or either timestamp.
+void append_time_text(Kind kind, std::string_view value, std::string& to);
+/// For a text cell that is undecodable.
+[[nodiscard]] std::string undecodable_text(std::string_view value);
+
+/// The encoding of a decimal, taken apart.
+struct DecimalParts {
+  explicit DecimalParts(std::string_view value);
+
+  /// The base-10000 digit that is worth 10000 to this power.
+  [[nodiscard]] int digit(int power) const;
+
+  /// Empty for a number, else "NaN", "Infinity" or "-Infinity".
+  std::string_view special;
+  bool is_negative = false;
+  /// The power of the first digit.
+  int weight = 0;
+  /// Decimal places to show.
+  int scale = 0;
+  std::string_view digits;
+};
+
+/// The elements of an array's text. Nothing if it has several dimensions or does not start at 1.
+[[nodiscard]] std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text,
+                                                                                 char delimiter);
+
+}  // namespace tc

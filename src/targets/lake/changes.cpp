@@ -1,0 +1,228 @@
+#include "targets/lake/changes.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <deque>
+#include <ranges>
+
+#include "connector/reduce.h"
+
+namespace tc::lake {
+namespace {
+
+bool has_unchanged(std::span<const Cell> cells) { return std::ranges::any_of(cells, &Cell::is_unchanged); }
+
+std::vector<KeyHash> hashes_of(const LakeSchema& schema, std::span<const Row> rows) {
+  std::vector<KeyHash> hashes;
+  RowEncoder encoder(schema, /*identity_only=*/true);
+  std::vector<Cell> cells;
+  std::uint64_t rescued = 0;
+  for (const Row& row : rows) {
+    split_row(row, cells);
+    encoder.add(cells);
+    if (encoder.is_full() || &row == &rows.back())
+      hashes.append_range(hash_keys(schema, encoder.finish(rescued)));
+  }
+  return hashes;
+}
+
+/// A row with unchanged cells, and where the lake has those.
+struct Incomplete {
+  std::vector<Cell> cells;
+  LogEntry entry;
+  RowPlace origin;
+};
+
+/// Reads each file once, and writes the rows as their values come by: together those could be any size.
+void complete(Draft& draft, RowSink& sink, std::vector<Incomplete>& rows) {
+  std::ranges::sort(rows, {}, &Incomplete::origin);
+  for (const auto group : rows | std::views::chunk_by([](const auto& a, const auto& b) {
+                            return a.origin.file == b.origin.file;
+                          })) {
+    std::set<std::size_t> columns{draft.schema().rescued()};
+    std::vector<std::uint32_t> wanted;
+    for (const Incomplete& row : group) {
+      wanted.push_back(row.origin.row);
+      for (std::size_t column = 0; column < row.cells.size(); ++column) {
+        if (row.cells[column].is_unchanged()) columns.insert(column);
+      }
+    }
+    auto next = group.begin();
+    draft.scan(next->origin.file, std::vector(columns.begin(), columns.end()), wanted,
+               [&](std::uint64_t first, std::int64_t count, const auto& arrays) {
+                 for (; next != group.end() && next->origin.row < first + static_cast<std::uint64_t>(count);
+                      ++next) {
+                   sink.add(next->cells, next->entry,
+                            {.columns = &arrays, .row = static_cast<std::int64_t>(next->origin.row - first)});
+                 }
+                 sink.flush();
+               });
+    if (next != group.end()) throw std::logic_error("the index names a row that its file lacks");
+  }
+}
+
+void merge(Draft& draft, std::string_view records) {
+  NetChanges net = reduce(draft.schema().source(), records);
+  if (net.truncated) draft.clear();
+  const std::vector<RowPlace> origins = draft.find(hashes_of(draft.schema(), net.origins), {});
+  // An update is a delete and a new row.
+  std::vector<Row> gone = net.updates;
+  gone.append_range(net.deletes);
+  net.delete_counts.resize(gone.size(), 1);
+  const std::vector<RowPlace> places = draft.find(hashes_of(draft.schema(), gone), net.delete_counts);
+
+  RowSink sink(draft, draft.appender());
+  std::vector<Incomplete> incomplete;
+  std::vector<Cell> cells;
+  const auto write = [&](const std::vector<Row>& rows, const std::vector<RowPlace>& from) {
+    for (std::size_t at = 0; at < rows.size(); ++at) {
+      split_row(rows[at], cells);
+      if (has_unchanged(cells)) {
+        incomplete.push_back({.cells = cells, .origin = from.at(at)});
+      } else {
+        sink.add(cells);
+      }
+    }
+  };
+  write(net.moves, origins);
+  write(net.updates, places);
+  write(net.inserts, {});
+  sink.flush();
+  complete(draft, sink, incomplete);
+}
+
+/// Turns changes into the rows of a log.
+class LogWriter {
+ public:
+  explicit LogWriter(Draft& draft)
+      : draft_(draft), schema_(draft.schema().source()), sink_(draft, draft.appender()) {}
+
+  void write(std::string_view records) {
+    find_origins(records);
+    for_each_record(records, [&](const Change& change, std::string_view /*record*/) { add(change); });
+    sink_.flush();
+    complete(draft_, sink_, incomplete_);
+  }
+
+ private:
+  /// A key's latest row in this run.
+  struct Latest {
+    /// Empty if it has had none.
+    std::vector<Cell> cells;
+    RowPlace origin;
+  };
+
+  std::string key_of(Row row) {
+    split_row(row, key_cells_);
+    std::string key;
+    for (const std::size_t column : schema_.key) key += key_cells_[column].packed();
+    return key;
+  }
+
+  static Row old_row(const Change& update) { return update.before.empty() ? update.after : update.before; }
+
+  /// Before any row of this run is written, which would then be the latest.
+  void find_origins(std::string_view records) {
+    for_each_record(records, [&](const Change& change, std::string_view /*record*/) {
+      if (change.op != Op::update) return;
+      split_row(change.after, cells_);
+      if (has_unchanged(cells_)) latest_[key_of(old_row(change))];
+    });
+    if (latest_.empty()) return;
+    // Only a key whose first change needs an earlier row is looked for in the lake.
+    std::vector<Row> rows;
+    absl::flat_hash_map<std::string, bool> seen;
+    for_each_record(records, [&](const Change& change, std::string_view /*record*/) {
+      if (change.op != Op::insert && change.op != Op::update) return;
+      split_row(change.after, cells_);
+      if (has_unchanged(cells_) && !seen.contains(key_of(old_row(change)))) rows.push_back(old_row(change));
+      seen[key_of(change.after)];
+    });
+    const std::vector<RowPlace> places = draft_.find(hashes_of(draft_.schema(), rows), {});
+    for (const auto& [row, place] : std::views::zip(rows, places)) latest_[key_of(row)].origin = place;
+  }
+
+  LogEntry entry(std::string_view op) {
+    return {.op = op,
+            .lsn = transactions_.back().second,
+            .seq = draft_.take_seq(1),
+            .commit = &transactions_.back().first};
+  }
+
+  void add(const Change& change) {
+    if (change.op == Op::transaction) {
+      transactions_.emplace_back(change.commit(), lsn_text(draft_.era(), change.commit().position));
+      return;
+    }
+    if (change.op == Op::truncate) return sink_.add_empty(entry("truncate"));
+    const bool moves = change.op == Op::update && !change.before.empty() &&
+                       (schema_.key.empty() || key_of(change.before) != key_of(change.after));
+    if (change.op == Op::remove || moves) {
+      split_row(change.before, cells_);
+      sink_.add(cells_, entry("delete"));
+    }
+    if (change.op != Op::remove)
+      add_new_row(change, entry(change.op == Op::insert || moves ? "insert" : "update"));
+  }
+
+  void add_new_row(const Change& change, const LogEntry& log_entry) {
+    split_row(change.after, cells_);
+    RowPlace origin;
+    if (has_unchanged(cells_)) {
+      const Latest& earlier = latest_.at(key_of(old_row(change)));
+      origin = earlier.origin;
+      for (std::size_t column = 0; column < earlier.cells.size(); ++column) {
+        if (cells_[column].is_unchanged()) cells_[column] = earlier.cells[column];
+      }
+    }
+    if (!latest_.empty()) {
+      if (const auto found = latest_.find(key_of(change.after)); found != latest_.end())
+        found->second = {.cells = cells_, .origin = origin};
+    }
+    if (has_unchanged(cells_)) {
+      incomplete_.push_back({.cells = cells_, .entry = log_entry, .origin = origin});
+    } else {
+      sink_.add(cells_, log_entry);
+    }
+  }
+
+  Draft& draft_;
+  const Schema& schema_;
+  RowSink sink_;
+  std::deque<std::pair<Commit, std::string>> transactions_;
+  /// For the keys that an update with unchanged cells starts from.
+  absl::flat_hash_map<std::string, Latest> latest_;
+  std::vector<Incomplete> incomplete_;
+  std::vector<Cell> cells_;
+  std::vector<Cell> key_cells_;
+};
+
+}  // namespace
+
+void RowSink::add(std::span<const Cell> cells, const LogEntry& entry, StoredRow stored) {
+  encoder_.add(cells, entry, stored);
+  if (encoder_.is_full()) flush();
+}
+
+void RowSink::add_empty(const LogEntry& entry) {
+  static constexpr std::int32_t kNullCell = Cell::kNull;  // The same in either byte order.
+  add(std::vector(draft_.schema().source().columns.size(), Cell(bytes_of(kNullCell).begin())), entry);
+}
+
+void RowSink::flush() {
+  if (encoder_.rows() == 0) return;
+  std::uint64_t rescued = 0;
+  appender_.write(encoder_.finish(rescued));
+  draft_.count_rescued(rescued);
+}
+
+void apply_changes(Draft& draft, std::string_view records) {
+  if (draft.schema().is_log()) {
+    LogWriter(draft).write(records);
+  } else {
+    merge(draft, records);
+  }
+}
+
+}  // namespace tc::lake

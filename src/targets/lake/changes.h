@@ -1,0 +1,34 @@
+#pragma once
+
+// Rows and changes on their way into a draft.
+
+#include <string_view>
+
+#include "targets/lake/draft.h"
+#include "targets/lake/parquet/row_encoder.h"
+
+namespace tc::lake {
+
+/// Encodes rows a block at a time, and passes them to an appender.
+class RowSink {
+ public:
+  /// Both must outlive the sink.
+  RowSink(Draft& draft, Appender& appender)
+      : draft_(draft), appender_(appender), encoder_(draft.schema(), /*identity_only=*/false) {}
+
+  /// What the arguments point at must live until `flush`.
+  void add(std::span<const Cell> cells, const LogEntry& entry = {}, StoredRow stored = {});
+  /// For a row with no value, as of a truncate.
+  void add_empty(const LogEntry& entry);
+  void flush();
+
+ private:
+  Draft& draft_;
+  Appender& appender_;
+  RowEncoder encoder_;
+};
+
+/// Applies a run of records: as their net effect in merge mode, and a row each in append mode.
+void apply_changes(Draft& draft, std::string_view records);
+
+}  // namespace tc::lake

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <roaring/roaring.hh>
+#include <string>
+#include <string_view>
+
+#include "io/object_store.h"
+
+namespace tc::lake {
+
+/// The deletion vectors of one commit, which share a file.
+class DeletionVectorFile {
+ public:
+  DeletionVectorFile();
+
+  /// Returns the descriptor for an `add` action.
+  [[nodiscard]] nlohmann::json add(roaring::Roaring rows);
+  /// Does nothing if none was added.
+  void write(ObjectStore& store, const std::string& folder) const;
+
+ private:
+  std::string uuid_;
+  std::string bytes_;
+};
+
+[[nodiscard]] roaring::Roaring read_deletion_vector(ObjectStore& store, const std::string& folder,
+                                                    const nlohmann::json& descriptor);
+
+/// The file that a descriptor of storage type `u` names.
+[[nodiscard]] std::string deletion_vector_path(std::string_view encoded);
+/// Random, in the usual form with hyphens.
+[[nodiscard]] std::string new_uuid();
+
+}  // namespace tc::lake

@@ -1,0 +1,169 @@
+#include "targets/lake/delta/metadata.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <set>
+
+#include "targets/lake/delta/deletion_vector.h"
+
+namespace tc::lake {
+namespace {
+
+constexpr const char* kMappingMode = "delta.columnMapping.mode";
+constexpr const char* kPhysicalName = "delta.columnMapping.physicalName";
+constexpr const char* kLargestId = "delta.columnMapping.maxColumnId";
+constexpr const char* kDeletionVectors = "delta.enableDeletionVectors";
+
+/// Each with the writer version that implied it before there were lists. We honour them while they are
+/// unused.
+constexpr auto kLegacyFeatures = std::to_array<std::pair<std::string_view, int>>({{"appendOnly", 2},
+                                                                                  {"invariants", 2},
+                                                                                  {"checkConstraints", 3},
+                                                                                  {"changeDataFeed", 4},
+                                                                                  {"generatedColumns", 4},
+                                                                                  {"columnMapping", 5},
+                                                                                  {"identityColumns", 6}});
+constexpr auto kOtherFeatures =
+    std::to_array<std::string_view>({"deletionVectors", "timestampNtz", "vacuumProtocolCheck"});
+
+Json fields_of(const DeltaSnapshot& snapshot) {
+  if (snapshot.metadata.is_null()) return Json::array();
+  return Json::parse(snapshot.metadata.at("schemaString").get_ref<const std::string&>()).at("fields");
+}
+
+std::string stored_name(const Json& field) {
+  return field.at("metadata").value(kPhysicalName, field.at("name"));
+}
+
+std::string type_text(const Json& type) {
+  if (type.is_string()) return type;
+  return type.contains("elementType") ? std::format("array<{}>", type_text(type.at("elementType")))
+                                      : type.dump();
+}
+
+Json field_for(const LakeColumn& column, bool is_mapped) {
+  Json field{{"name", column.name},
+             {"type", column.element_text()},
+             {"nullable", true},
+             {"metadata", Json::object()}};
+  if (column.is_list)
+    field["type"] = {{"type", "array"}, {"elementType", column.element_text()}, {"containsNull", true}};
+  if (is_mapped)
+    field["metadata"] = {{"delta.columnMapping.id", column.id}, {kPhysicalName, column.stored_name}};
+  return field;
+}
+
+std::string setting_in_the_way(const Json& settings, const Options& options) {
+  for (const auto& [name, value] : settings.items()) {
+    if (name.starts_with("delta.constraints.") || (name == "delta.enableChangeDataFeed" && value == "true") ||
+        (name == "delta.appendOnly" && value == "true" && options.mode == Mode::merge) ||
+        (name == kMappingMode && value == "id")) {
+      return name;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::map<std::string, std::string> stored_columns(const DeltaSnapshot& snapshot) {
+  std::map<std::string, std::string> columns;
+  for (const Json& field : fields_of(snapshot)) columns[stored_name(field)] = type_text(field.at("type"));
+  return columns;
+}
+
+std::string delta_obstacle(const DeltaSnapshot& snapshot, const Options& options) {
+  if (snapshot.version < 0) return {};
+  if (snapshot.protocol.is_null() || snapshot.metadata.is_null())
+    return "its log has no protocol or no metadata.";
+  if (snapshot.protocol.at("minWriterVersion") > 7) return "it needs a later version of the Delta protocol.";
+  for (const Json& entry : snapshot.protocol.value("writerFeatures", Json::array())) {
+    const std::string feature = entry;
+    if (std::ranges::contains(kOtherFeatures, feature) ||
+        std::ranges::contains(kLegacyFeatures | std::views::keys, feature))
+      continue;
+    return std::format("it uses the Delta feature {}, which this release cannot write.", feature);
+  }
+  if (!snapshot.metadata.at("partitionColumns").empty()) return "it is partitioned.";
+  if (const std::string name =
+          setting_in_the_way(snapshot.metadata.value("configuration", Json::object()), options);
+      !name.empty()) {
+    return std::format("it has the property {}, which this release cannot honour.", name);
+  }
+  for (const Json& field : fields_of(snapshot)) {
+    const auto has = [&](const char* key) { return field.at("metadata").contains(key); };
+    if (field.at("nullable") == false || has("delta.invariants") || has("delta.generationExpression") ||
+        has("delta.identity.start")) {
+      return std::format("its column {} has a constraint, or is generated.",
+                         field.at("name").get<std::string>());
+    }
+  }
+  return {};
+}
+
+Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit, const Options& options) {
+  Json metadata = snapshot.metadata;
+  if (metadata.is_null()) {
+    metadata = {{"id", new_uuid()},
+                {"format", {{"provider", "parquet"}, {"options", Json::object()}}},
+                {"partitionColumns", Json::array()},
+                {"configuration", Json::object()},
+                {"createdTime", now_ms()}};
+  }
+  Json& settings = metadata["configuration"];
+  if (options.mode == Mode::merge && options.compatibility != Compatibility::synapse)
+    settings[kDeletionVectors] = "true";
+  if (commit.schema.maps_names()) settings[kMappingMode] = "name";
+  const bool is_mapped = settings.contains(kMappingMode) && settings.at(kMappingMode) == "name";
+
+  const std::vector<LakeColumn>& columns = commit.schema.columns();
+  const bool needs_rescued = std::ranges::any_of(
+      commit.added, [&](const NewFile& file) { return file.statistics.size() == columns.size(); });
+  const Json present = fields_of(snapshot);
+  Json fields = commit.replaces ? Json::array() : present;
+  for (const LakeColumn& column : columns | std::views::take(columns.size() - (needs_rescued ? 0 : 1))) {
+    if (std::ranges::any_of(fields,
+                            [&](const Json& field) { return stored_name(field) == column.stored_name; }))
+      continue;
+    fields.push_back(field_for(column, is_mapped));
+    if (is_mapped)
+      settings[kLargestId] =
+          std::to_string(std::max<long long>(column.id, std::stoll(settings.value(kLargestId, "0"))));
+  }
+  if (fields != present)
+    metadata["schemaString"] = Json{{"type", "struct"}, {"fields", std::move(fields)}}.dump();
+  return metadata;
+}
+
+Json protocol_for(const DeltaSnapshot& snapshot, const Json& metadata) {
+  const Json& settings = metadata.at("configuration");
+  const auto is_set = [&](const char* name, const char* value) {
+    return settings.contains(name) && settings.at(name) == value;
+  };
+  std::set<std::string> needed;
+  if (is_set(kDeletionVectors, "true")) needed.insert("deletionVectors");
+  if (is_set(kMappingMode, "name")) needed.insert("columnMapping");
+  for (const Json& field : fields_of({.metadata = metadata})) {
+    if (type_text(field.at("type")).contains("timestamp_ntz")) needed.insert("timestampNtz");
+  }
+
+  const Json present = snapshot.protocol.is_null() ? Json{{"minReaderVersion", 1}, {"minWriterVersion", 2}}
+                                                   : snapshot.protocol;
+  auto writers = present.value("writerFeatures", std::set<std::string>());
+  auto readers = present.value("readerFeatures", std::set<std::string>());
+  const int version = present.at("minWriterVersion");
+  for (const auto& [feature, since] : kLegacyFeatures) {
+    if (!snapshot.protocol.is_null() && since <= version && version < 7) writers.emplace(feature);
+  }
+  if (std::ranges::includes(writers, needed)) return present;
+  if (writers.contains("columnMapping")) needed.insert("columnMapping");
+  writers.insert_range(needed);
+  readers.insert_range(needed);
+  return {{"minReaderVersion", 3},
+          {"minWriterVersion", 7},
+          {"readerFeatures", readers},
+          {"writerFeatures", writers}};
+}
+
+}  // namespace tc::lake

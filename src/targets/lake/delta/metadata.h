@@ -1,0 +1,22 @@
+#pragma once
+
+// A Delta table's protocol and metadata: what ours must be, and what in another's keeps us out.
+
+#include <map>
+#include <string>
+
+#include "targets/lake/delta/snapshot.h"
+#include "targets/lake/table_log.h"
+
+namespace tc::lake {
+
+/// Implement TableLog::columns and TableLog::obstacle.
+[[nodiscard]] std::map<std::string, std::string> stored_columns(const DeltaSnapshot& snapshot);
+[[nodiscard]] std::string delta_obstacle(const DeltaSnapshot& snapshot, const Options& options);
+
+/// The table's own, if they serve `commit`. No feature is taken that the table does not need.
+[[nodiscard]] Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit,
+                                const Options& options);
+[[nodiscard]] Json protocol_for(const DeltaSnapshot& snapshot, const Json& metadata);
+
+}  // namespace tc::lake

@@ -1,0 +1,95 @@
+#include "targets/lake/delta/statistics.h"
+
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
+#include <chrono>
+#include <format>
+#include <nlohmann/json.hpp>
+
+namespace tc::lake {
+namespace {
+
+/// As many as Spark keeps. The key and the columns of append mode always have them.
+constexpr std::size_t kColumnsWithStatistics = 32;
+constexpr std::size_t kLongestBound = 64;
+constexpr std::string_view kLastCharacter = "\U0010FFFF";
+
+std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
+
+std::optional<std::string> text_bound(const std::string& text, bool is_upper) {
+  if (text.size() <= kLongestBound) return json_string(text);
+  std::size_t end = kLongestBound;
+  while ((static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;
+  if (!is_upper) return json_string(std::string_view(text).substr(0, end));
+  // A prefix is below the text itself, until it gets a character above the one that was cut off.
+  if (text.compare(end, kLastCharacter.size(), kLastCharacter) == 0) return std::nullopt;
+  return json_string(text.substr(0, end).append(kLastCharacter));
+}
+
+std::optional<std::string> time_bound(std::int64_t micros, const LakeColumn& column, bool is_upper) {
+  using namespace std::chrono;
+  const sys_time<microseconds> time{microseconds(micros)};
+  const auto rounded = is_upper ? ceil<milliseconds>(time) : floor<milliseconds>(time);
+  if (rounded >= sys_days(year(10'000) / 1 / 1)) return std::nullopt;
+  return std::format("\"{:%FT%T}{}\"", rounded, column.kind == Kind::timestamptz ? "Z" : "");
+}
+
+std::string decimal_bound(std::string digits, std::size_t scale) {
+  const std::size_t sign = digits.starts_with('-') ? 1 : 0;
+  if (scale == 0) return digits;
+  if (digits.size() - sign <= scale) digits.insert(sign, scale + 1 + sign - digits.size(), '0');
+  return digits.insert(digits.size() - scale, ".");
+}
+
+std::optional<std::string> bound_json(const Bound& bound, const LakeColumn& column, bool is_upper) {
+  if (const auto* text = std::get_if<std::string>(&bound)) return text_bound(*text, is_upper);
+  if (const auto* decimal = std::get_if<Unscaled>(&bound))
+    return decimal_bound(decimal->digits, static_cast<std::size_t>(column.scale));
+  const std::int64_t number = std::get<std::int64_t>(bound);
+  if (column.kind == Kind::date)
+    return std::format("\"{:%F}\"", std::chrono::sys_days(std::chrono::days(number)));
+  if (column.kind == Kind::timestamp || column.kind == Kind::timestamptz)
+    return time_bound(number, column, is_upper);
+  return std::to_string(number);
+}
+
+}  // namespace
+
+std::string statistics_json(const LakeSchema& schema, const NewFile& file) {
+  std::vector<std::string> least;
+  std::vector<std::string> greatest;
+  std::vector<std::string> nulls;
+  for (std::size_t at = 0; at < file.statistics.size(); ++at) {
+    if (at >= kColumnsWithStatistics && at < schema.source().columns.size() && !schema.source().is_key(at))
+      continue;
+    const LakeColumn& column = schema.columns()[at];
+    const ColumnStatistics& statistics = file.statistics[at];
+    const std::string name = json_string(column.stored_name) + ':';
+    if (statistics.nulls) nulls.push_back(name + std::to_string(*statistics.nulls));
+    if (!statistics.least || !statistics.greatest) continue;
+    const auto lower = bound_json(*statistics.least, column, /*is_upper=*/false);
+    const auto upper = bound_json(*statistics.greatest, column, /*is_upper=*/true);
+    if (!lower || !upper) continue;
+    least.push_back(name + *lower);
+    greatest.push_back(name + *upper);
+  }
+  return std::format(R"({{"numRecords":{},"minValues":{{{}}},"maxValues":{{{}}},"nullCount":{{{}}}}})",
+                     file.rows, absl::StrJoin(least, ","), absl::StrJoin(greatest, ","),
+                     absl::StrJoin(nulls, ","));
+}
+
+std::string loosened(std::string statistics) {
+  if (!nlohmann::json::parse(statistics).contains("tightBounds"))
+    return statistics.insert(statistics.rfind('}'), R"(,"tightBounds":false)");
+  return absl::StrReplaceAll(statistics, {{R"("tightBounds":true)", R"("tightBounds":false)"},
+                                          {R"("tightBounds": true)", R"("tightBounds":false)"}});
+}
+
+std::optional<std::uint64_t> row_count(const std::string& statistics) {
+  auto parsed = nlohmann::json::parse(statistics, nullptr, /*allow_exceptions=*/false);
+  if (!parsed.is_object() || !parsed["numRecords"].is_number()) return std::nullopt;
+  return parsed["numRecords"].get<std::uint64_t>();
+}
+
+}  // namespace tc::lake

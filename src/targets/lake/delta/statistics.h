@@ -1,0 +1,19 @@
+#pragma once
+
+// The `stats` of an `add` action. They are handled as text, since a JSON library would round decimals.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "targets/lake/parquet/columns.h"
+#include "targets/lake/parquet/data_file.h"
+
+namespace tc::lake {
+
+[[nodiscard]] std::string statistics_json(const LakeSchema& schema, const NewFile& file);
+/// For a file that has deleted rows, whose bounds may be wider than the rest of its rows.
+[[nodiscard]] std::string loosened(std::string statistics);
+[[nodiscard]] std::optional<std::uint64_t> row_count(const std::string& statistics);
+
+}  // namespace tc::lake

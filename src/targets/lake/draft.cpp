@@ -1,0 +1,233 @@
+#include "targets/lake/draft.h"
+
+#include <arrow/array.h>
+#include <arrow/builder.h>
+
+#include <format>
+#include <ranges>
+
+namespace tc::lake {
+namespace {
+
+/// Sorting takes as much again.
+constexpr std::size_t kMostPendingEntries = 16 * kMiB / sizeof(IndexEntry);
+
+/// The rows of `arrays` that are not deleted.
+std::vector<ArrayPtr> without(const roaring::Roaring& deleted, const LakeSchema& schema,
+                              const std::vector<ArrayPtr>& arrays, std::uint64_t first_row,
+                              std::int64_t rows) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> kept;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (deleted.contains(static_cast<std::uint32_t>(first_row) + static_cast<std::uint32_t>(row))) continue;
+    if (kept.empty() || kept.back().second != row) kept.emplace_back(row, row);
+    ++kept.back().second;
+  }
+  std::vector<ArrayPtr> result(arrays.size());
+  for (std::size_t column = 0; column < arrays.size(); ++column) {
+    if (!arrays[column]) continue;
+    const auto builder = ok(arrow::MakeBuilder(arrow_type(schema.columns()[column]), pool()));
+    const arrow::ArraySpan source(*arrays[column]->data());
+    for (const auto& [start, end] : kept) ok(builder->AppendArraySlice(source, start, end - start));
+    result[column] = ok(builder->Finish());
+  }
+  return result;
+}
+
+}  // namespace
+
+void Appender::write(std::vector<ArrayPtr> arrays) {
+  if (arrays.front()->length() == 0) return;
+  if (arrays.back()) draft_.has_rescued_ = true;
+  if (file_ && arrays.back() && !file_->has_rescued()) close();
+  if (!file_) {
+    file_ = std::make_unique<ParquetWriter>(draft_.context_.store, draft_.folder_,
+                                            draft_.log_.new_file_name(draft_.stamp_), draft_.schema_,
+                                            draft_.has_rescued_, draft_.context_.options.target_file_bytes);
+    id_ = draft_.indexes_ ? draft_.index_.id_for(file_->name()) : 0;
+  }
+  if (id_ != 0) draft_.add_entries(arrays, id_, file_->rows(), entries_);
+  file_->write(std::move(arrays));
+  if (file_->is_full()) close();
+}
+
+void Appender::flush_index() { draft_.index_.add(entries_); }
+
+void Appender::close() {
+  if (!file_) return;
+  NewFile file = std::exchange(file_, nullptr)->finish();
+  const std::scoped_lock lock(draft_.mutex_);
+  draft_.live_[file.file.name] = file.file;
+  const std::string name = file.file.name;
+  draft_.added_[name] = std::move(file);
+}
+
+Draft::Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, bool replaces)
+    : context_(context),
+      log_(log),
+      schema_(std::move(schema), context.options),
+      folder_(context.options.table_folder(schema_.source().name)),
+      stamp_(stamp),
+      replaces_(replaces),
+      next_seq_(std::max<std::int64_t>(log.stamp().value_or(Stamp()).next_seq, 1)),
+      index_(context.cache.of_table(folder_), schema_.source().definition() + context.options.layout()),
+      indexes_(!schema_.is_log() || !index_.is_empty()),
+      has_rescued_(!replaces && log.columns().contains(schema_.columns().back().stored_name)) {
+  if (!replaces) live_ = log.files();
+  index_.keep_only([&](const std::string& name) { return live_.contains(name); });
+}
+
+void Draft::clear() {
+  appender_.close();
+  appender_.flush_index();
+  while (!live_.empty()) drop_file(std::string(live_.begin()->first));
+  index_.keep_only([](const std::string& /*name*/) { return false; });
+  deleted_.clear();
+  with_new_deletes_.clear();
+}
+
+void Draft::drop_file(const std::string& name) {
+  if (added_.erase(name) > 0) context_.store.remove(folder_ + name);
+  live_.erase(name);
+}
+
+void Draft::prepare_index() {
+  if (!std::exchange(indexes_, true)) appender_.close();
+  appender_.flush_index();
+  if (!std::exchange(is_index_whole_, true)) {
+    for (const DataFile& file : live_ | std::views::values) {
+      if (!index_.covers(file.name)) index_file(file);
+    }
+  }
+  tidy_index();
+}
+
+void Draft::index_file(const DataFile& file) {
+  std::vector<std::size_t> columns = schema_.identity();
+  columns.push_back(schema_.rescued());
+  if (schema_.is_log()) columns.push_back(schema_.meta(Meta::seq));
+  const FileId id = index_.id_for(file.name);
+  std::vector<IndexEntry> entries;
+  ParquetReader(context_.store, folder_, file)
+      .scan(schema_, columns, {}, [&](std::uint64_t first_row, std::int64_t /*rows*/, const auto& arrays) {
+        add_entries(arrays, id, first_row, entries);
+      });
+  index_.add(entries);
+}
+
+void Draft::add_entries(const std::vector<ArrayPtr>& arrays, FileId file, std::uint64_t first_row,
+                        std::vector<IndexEntry>& entries) {
+  const auto* versions =
+      schema_.is_log() ? arrays[schema_.meta(Meta::seq)]->data()->GetValues<std::int64_t>(1) : nullptr;
+  const std::vector<KeyHash> hashes = hash_keys(schema_, arrays);
+  if (entries.size() + hashes.size() > kMostPendingEntries) index_.add(entries);
+  for (std::size_t row = 0; row < hashes.size(); ++row) {
+    entries.push_back({.hash = hashes[row],
+                       .file = file,
+                       .row = static_cast<std::uint32_t>(first_row + row),
+                       .version = versions != nullptr ? versions[row] : 0});
+  }
+}
+
+void Draft::tidy_index() {
+  index_.tidy([&](const IndexEntry& entry) {
+    const auto found = deleted_.find(entry.file);
+    return found != deleted_.end() && found->second.contains(entry.row);
+  });
+}
+
+roaring::Roaring& Draft::deleted_rows(FileId file) {
+  const auto [found, is_new] = deleted_.try_emplace(file);
+  if (is_new && log_.files().contains(*index_.name_of(file)))
+    found->second = log_.deleted_rows(*index_.name_of(file));
+  return found->second;
+}
+
+std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts) {
+  if (keys.empty()) return {};
+  prepare_index();
+  // A probe's row is its place in `keys`. Its version counts the rows still to delete, or is the latest
+  // found.
+  std::vector<IndexEntry> probes;
+  probes.reserve(keys.size());
+  for (const KeyHash hash : keys) {
+    probes.push_back({.hash = hash,
+                      .row = static_cast<std::uint32_t>(probes.size()),
+                      .version = counts.empty() ? -1 : counts[probes.size()]});
+  }
+  sort_entries(probes);
+
+  std::vector<RowPlace> places(keys.size());
+  index_.search(probes, [&](std::size_t at, const IndexEntry& entry) {
+    IndexEntry& probe = probes[at];
+    if (!counts.empty() && probe.version == 0) return false;
+    // A row of a log that a user has deleted is still the latest.
+    if (!schema_.is_log() && deleted_rows(entry.file).contains(entry.row)) return true;
+    if (!counts.empty()) {
+      deleted_rows(entry.file).add(entry.row);
+      with_new_deletes_.insert(entry.file);
+      --probe.version;
+    } else if (entry.version > probe.version) {
+      probe.version = entry.version;
+    } else {
+      return true;
+    }
+    places[probe.row] = {.file = entry.file, .row = entry.row};
+    return true;
+  });
+  if (std::ranges::any_of(probes, [&](const IndexEntry& probe) {
+        return counts.empty() ? probe.version < 0 : probe.version > 0;
+      })) {
+    throw TableError(schema_.source().name,
+                     std::format("{} lacks rows that the source's log changes.", context_.store.url(folder_)),
+                     "Let nothing else change the rows of that table.");
+  }
+  return places;
+}
+
+void Draft::scan(FileId file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
+                 const ParquetReader::OnArrays& on_arrays) {
+  if (appender_.is_writing(file)) appender_.close();
+  ParquetReader(context_.store, folder_, live_.at(*index_.name_of(file)))
+      .scan(schema_, columns, rows, on_arrays);
+}
+
+void Draft::rewrite(FileId file) {
+  const auto columns =
+      std::views::iota(std::size_t{0}, schema_.columns().size()) | std::ranges::to<std::vector>();
+  scan(file, columns, {}, [&](std::uint64_t first_row, std::int64_t rows, const auto& arrays) {
+    appender_.write(without(deleted_.at(file), schema_, arrays, first_row, rows));
+  });
+}
+
+void Draft::commit(Position position) {
+  appender_.close();
+  TableCommit commit{.schema = schema_, .stamp = stamp_, .replaces = replaces_};
+  for (const FileId file : with_new_deletes_) {
+    const std::string name = *index_.name_of(file);
+    const std::optional<std::uint64_t> rows =
+        added_.contains(name) ? added_.at(name).rows : log_.rows_of(name);
+    if (rows == deleted_.at(file).cardinality()) {
+      drop_file(name);
+    } else if (context_.options.compatibility == Compatibility::synapse) {
+      rewrite(file);
+      drop_file(name);
+    } else {
+      commit.deleted_rows[name] = deleted_.at(file);
+    }
+  }
+  appender_.close();
+  appender_.flush_index();
+  index_.keep_only([&](const std::string& name) { return live_.contains(name); });
+  tidy_index();
+
+  commit.stamp.position = position;
+  commit.stamp.next_seq = next_seq_;
+  commit.added.assign_range(added_ | std::views::values);
+  for (const std::string& name : log_.files() | std::views::keys) {
+    if (!live_.contains(name)) commit.removed.push_back(name);
+  }
+  log_.commit(commit);
+  index_.save();
+}
+
+}  // namespace tc::lake

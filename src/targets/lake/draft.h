@@ -1,0 +1,113 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+
+#include "targets/lake/index/key_index.h"
+#include "targets/lake/parquet/files.h"
+#include "targets/lake/table_log.h"
+
+namespace tc::lake {
+
+/// What the tables of one owner share. All of it outlives them.
+struct LakeContext {
+  const Options& options;
+  ObjectStore& store;
+  const CacheFolder& cache;
+  std::atomic<std::uint64_t>& rescued_values;
+};
+
+struct RowPlace {
+  FileId file = 0;
+  std::uint32_t row = 0;
+
+  auto operator<=>(const RowPlace&) const = default;
+};
+
+class Draft;
+
+/// Writes rows to a draft's new files, one file at a time. Several can work side by side.
+class Appender {
+ public:
+  explicit Appender(Draft& draft) : draft_(draft) {}
+
+  /// Takes an array for each column of the lake's schema.
+  void write(std::vector<ArrayPtr> arrays);
+  /// Makes the rows so far known to the index.
+  void flush_index();
+  /// Ends the file, so that it can be read.
+  void close();
+  [[nodiscard]] bool is_writing(FileId file) const { return file_ && id_ == file; }
+
+ private:
+  Draft& draft_;
+  std::unique_ptr<ParquetWriter> file_;
+  FileId id_ = 0;
+  std::vector<IndexEntry> entries_;
+};
+
+/// One table's next commit in the making: its new files and its deleted rows. Readers of a Delta table see
+/// none of it before `commit`. Use from one thread, apart from its appenders.
+class Draft {
+ public:
+  /// `log` must outlive the draft. `stamp` has the position that file names get.
+  Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, bool replaces);
+
+  [[nodiscard]] const LakeSchema& schema() const { return schema_; }
+  [[nodiscard]] Appender& appender() { return appender_; }
+  [[nodiscard]] std::int64_t era() const { return stamp_.era; }
+  /// The first of `count` values for `_tc_seq`. Safe on any thread.
+  [[nodiscard]] std::int64_t take_seq(std::size_t count) {
+    return next_seq_.fetch_add(static_cast<std::int64_t>(count));
+  }
+  void count_rescued(std::uint64_t values) const { context_.rescued_values += values; }
+
+  /// Removes every row.
+  void clear();
+  /// For each key, the place of a live row with it: in append mode, of the latest. With `counts`, that many
+  /// rows of each are deleted. Throws if a row is missing.
+  std::vector<RowPlace> find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts);
+  /// As ParquetReader::scan.
+  void scan(FileId file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
+            const ParquetReader::OnArrays& on_arrays);
+  /// Does now the upkeep of the index that `commit` would.
+  void tidy_index();
+  void commit(Position position);
+
+ private:
+  friend class Appender;
+
+  void prepare_index();
+  void index_file(const DataFile& file);
+  void add_entries(const std::vector<ArrayPtr>& arrays, FileId file, std::uint64_t first_row,
+                   std::vector<IndexEntry>& entries);
+  [[nodiscard]] roaring::Roaring& deleted_rows(FileId file);
+  void rewrite(FileId file);
+  void drop_file(const std::string& name);
+
+  LakeContext context_;
+  TableLog& log_;
+  LakeSchema schema_;
+  std::string folder_;
+  Stamp stamp_;
+  bool replaces_;
+  std::atomic<std::int64_t> next_seq_;
+
+  KeyIndex index_;
+  /// A table in append mode is indexed only once an update needs an earlier row.
+  bool indexes_;
+  bool is_index_whole_ = false;
+  std::atomic<bool> has_rescued_;
+
+  std::mutex mutex_;
+  /// The files that the table will have, but for those that are being written.
+  std::map<std::string, DataFile> live_;
+  std::map<std::string, NewFile> added_;
+  std::unordered_map<FileId, roaring::Roaring> deleted_;
+  std::set<FileId> with_new_deletes_;
+  Appender appender_{*this};
+};
+
+}  // namespace tc::lake

@@ -1,0 +1,70 @@
+#include "targets/lake/journal.h"
+
+#include <absl/strings/numbers.h>
+
+#include <format>
+#include <nlohmann/json.hpp>
+
+#include "io/file.h"
+
+namespace tc::lake {
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+std::string bytes_of_entry(nlohmann::json entry) {
+  entry["format_version"] = kFormatVersion;
+  entry["write"] = unique_name();
+  return entry.dump();
+}
+
+}  // namespace
+
+std::string Journal::key(std::int64_t number) const { return std::format("{}{:020}", folder_, number); }
+
+std::vector<std::int64_t> Journal::numbers() const {
+  std::vector<std::int64_t> found;
+  for (const std::string& name : store_.list(folder_)) {
+    if (std::int64_t number = 0; absl::SimpleAtoi(name, &number)) found.push_back(number);
+  }
+  return found;
+}
+
+nlohmann::json Journal::read(std::int64_t number) const {
+  const std::optional<std::string> bytes = store_.get(key(number));
+  if (!bytes) return nullptr;
+  auto entry = nlohmann::json::parse(*bytes, nullptr, /*allow_exceptions=*/false);
+  if (!entry.is_object() || entry["format_version"] != kFormatVersion) {
+    throw Error(ErrorKind::needs_operator,
+                std::format("{} is damaged, or is of a later release.", store_.url(key(number))),
+                "Use the release of TwinCommit that wrote it, or restore the file.");
+  }
+  return entry;
+}
+
+bool Journal::add(std::int64_t number, nlohmann::json entry, bool replaces_earlier) const {
+  if (!store_.create(key(number), bytes_of_entry(std::move(entry)))) return false;
+  // A writer that slept can take a number that has since been used and removed.
+  const std::vector<std::int64_t> present = numbers();
+  if (present.empty() || present.back() != number) return false;
+  for (const std::int64_t earlier : present) {
+    if (replaces_earlier && earlier < number) store_.remove(key(earlier));
+  }
+  return true;
+}
+
+void Journal::overwrite(std::int64_t number, nlohmann::json entry) const {
+  store_.put(key(number), bytes_of_entry(std::move(entry)));
+}
+
+void Journal::clear() const {
+  for (const std::int64_t number : numbers()) store_.remove(key(number));
+  store_.remove(folder_);
+}
+
+Error overtaken(const std::string& what) {
+  return {ErrorKind::transient, std::format("Another instance has written {}.", what),
+          "Nothing: this instance commits no more until it has read that, and owns the pipeline again."};
+}
+
+}  // namespace tc::lake

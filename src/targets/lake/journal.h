@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/object_store.h"
+#include "model/error.h"
+
+namespace tc::lake {
+
+/// Numbered JSON objects in one folder. Only one writer can add each number, which makes the latest a value
+/// that is compared and swapped.
+class Journal {
+ public:
+  /// `store` must outlive the journal.
+  Journal(ObjectStore& store, std::string folder) : store_(store), folder_(std::move(folder)) {}
+
+  /// In order.
+  [[nodiscard]] std::vector<std::int64_t> numbers() const;
+  /// Null if it has been removed. Throws for a format that this release does not know.
+  [[nodiscard]] nlohmann::json read(std::int64_t number) const;
+  /// False if another writer has got as far, or further. With `replaces_earlier`, those before it are
+  /// removed.
+  [[nodiscard]] bool add(std::int64_t number, nlohmann::json entry, bool replaces_earlier) const;
+  void overwrite(std::int64_t number, nlohmann::json entry) const;
+  void clear() const;
+
+ private:
+  [[nodiscard]] std::string key(std::int64_t number) const;
+
+  ObjectStore& store_;
+  std::string folder_;
+};
+
+/// Another instance has written where this one meant to.
+[[nodiscard]] Error overtaken(const std::string& what);
+
+}  // namespace tc::lake

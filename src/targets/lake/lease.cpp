@@ -1,0 +1,89 @@
+#include "targets/lake/lease.h"
+
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "io/log.h"
+
+namespace tc::lake {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr Duration kLongestSilence = 15s;
+constexpr Duration kLongestRelease = 2s;
+
+Journal owners(ObjectStore& store, const Options& options) {
+  return {store, options.state_folder() + "owner/"};
+}
+
+bool has_ended(const Json& entry) {
+  return entry.is_object() && (entry.at("process") == "" || ProcessMark::is_gone(entry.at("process")));
+}
+
+}  // namespace
+
+Lease::Lease(const Options& options, const std::stop_token& stop)
+    : options_(options), store_(options.open_store(stop)), journal_(owners(*store_, options)) {}
+
+std::unique_ptr<Lease> Lease::try_take(const Options& options, const std::stop_token& stop, Watch& watch) {
+  auto lease = std::make_unique<Lease>(options, stop);
+  const std::vector<std::int64_t> epochs = lease->journal_.numbers();
+  if (!epochs.empty()) {
+    const Json entry = lease->journal_.read(epochs.back());
+    if (entry.is_null() || entry.dump() != watch.entry)
+      watch = {.entry = entry.dump(), .since = Clock::now()};
+    lease->follows_silent_owner_ = !has_ended(entry);
+    if (lease->follows_silent_owner_ && Clock::now() - watch.since < kLongestSilence) return nullptr;
+  }
+  // A first epoch from the clock is above those of a pipeline of the same name that was dropped.
+  const std::int64_t epoch =
+      epochs.empty() ? std::chrono::system_clock::now().time_since_epoch() / 1ms : epochs.back() + 1;
+  if (!lease->journal_.add(epoch, {{"process", lease->mark_.text()}}, /*replaces_earlier=*/true))
+    return nullptr;
+  lease->epoch_ = epoch;
+  return lease;
+}
+
+bool Lease::is_held(ObjectStore& store, const Options& options) {
+  const Journal journal = owners(store, options);
+  const std::vector<std::int64_t> epochs = journal.numbers();
+  return !epochs.empty() && !has_ended(journal.read(epochs.back()));
+}
+
+void Lease::renew() {
+  const std::vector<std::int64_t> epochs = journal_.numbers();
+  if (epochs.empty() || epochs.back() != epoch_) throw overtaken("itself in as the pipeline's owner");
+  journal_.overwrite(epoch_, {{"process", mark_.text()}});
+}
+
+Lease::~Lease() {
+  if (epoch_ == 0) return;
+  try {
+    std::stop_source patience;
+    const std::jthread timer([&](const std::stop_token& done) {
+      try {
+        sleep_for(kLongestRelease, done);
+      } catch (const Stopped&) {
+        return;
+      }
+      patience.request_stop();
+    });
+    const std::unique_ptr<ObjectStore> store = options_.open_store(patience.get_token());
+    const Journal journal = owners(*store, options_);
+    if (journal.numbers() != std::vector{epoch_}) return;
+    if (!store->list(options_.state_folder() + "state/").empty()) {
+      journal.overwrite(epoch_, {{"process", ""}});
+      return;
+    }
+    // A pipeline that was refused or dropped leaves nothing behind.
+    journal.clear();
+    store->remove(options_.state_folder());
+    store->remove(options_.shared_folder() + "_twincommit/");
+  } catch (const std::exception&) {
+    log::info(
+        "The pipeline could not be handed over, so an instance on another machine will wait 15 s for it.");
+  }
+}
+
+}  // namespace tc::lake

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <arrow/result.h>
+#include <arrow/type_fwd.h>
+
+#include <exception>
+#include <memory>
+
+#include "targets/lake/parquet/columns.h"
+
+namespace tc::lake {
+
+using Batch = std::shared_ptr<arrow::RecordBatch>;
+using ArrayPtr = std::shared_ptr<arrow::Array>;
+
+/// Throws what `carry` was given, or else `corrupt`.
+void ok(const arrow::Status& status);
+
+template <class T>
+T ok(arrow::Result<T> result) {
+  ok(result.status());
+  return std::move(result).ValueUnsafe();
+}
+
+/// Takes the exception that is being handled through Arrow's code, to be thrown again by `ok`.
+[[nodiscard]] arrow::Status carry();
+
+/// The C library's, whose memory the process can see to.
+[[nodiscard]] arrow::MemoryPool* pool();
+
+[[nodiscard]] std::shared_ptr<arrow::DataType> arrow_type(const LakeColumn& column);
+[[nodiscard]] std::shared_ptr<arrow::Schema> arrow_schema(const LakeSchema& schema, bool with_rescued);
+
+}  // namespace tc::lake

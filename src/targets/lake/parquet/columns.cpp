@@ -1,0 +1,98 @@
+#include "targets/lake/parquet/columns.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <set>
+#include <utility>
+
+namespace tc::lake {
+namespace {
+
+constexpr int kMostDigits = 38;
+/// Above the ids of any source's columns.
+constexpr std::int32_t kFirstOwnId = 100'000;
+/// What Delta takes in a name only with column mapping.
+constexpr std::string_view kAwkward = " ,;{}()=\t\n";
+
+LakeColumn typed(const Column& column, Compatibility compatibility) {
+  const Shape& shape = column.shape;
+  const bool is_narrow = compatibility != Compatibility::standard;
+  LakeColumn lake{.name = column.name, .id = static_cast<std::int32_t>(column.id)};
+  if (shape.element && is_narrow) return lake;
+  lake.is_list = shape.element.has_value();
+  lake.kind = shape.element.value_or(column.kind);
+  if (lake.kind == Kind::uuid) lake.kind = Kind::text;
+  if (lake.kind == Kind::timestamp && is_narrow) lake.kind = Kind::timestamptz;
+  if (lake.kind == Kind::decimal) {
+    // A lake has no scale below zero or above the precision.
+    const int scale = std::max(shape.scale, 0);
+    const int precision = std::max(shape.precision - shape.scale, 0) + scale;
+    if (shape.precision == 0 || precision > kMostDigits) {
+      lake.kind = Kind::text;
+    } else {
+      lake.precision = precision;
+      lake.scale = scale;
+    }
+  }
+  return lake;
+}
+
+std::string without_awkward(std::string_view name) {
+  std::string plain;
+  for (const char letter : name)
+    plain += kAwkward.contains(letter) ? std::format("_{:02X}", letter) : std::string(1, letter);
+  return plain;
+}
+
+}  // namespace
+
+std::string LakeColumn::element_text() const {
+  // In the order of Kind.
+  constexpr std::array kNames{"boolean", "short",   "integer", "long",          "float",
+                              "double",  "decimal", "date",    "timestamp_ntz", "timestamp",
+                              "string",  "binary",  "string"};
+  return kind == Kind::decimal ? std::format("decimal({},{})", precision, scale)
+                               : kNames.at(std::to_underlying(kind));
+}
+
+std::string LakeColumn::type_text() const {
+  return is_list ? std::format("array<{}>", element_text()) : element_text();
+}
+
+LakeSchema::LakeSchema(SchemaPtr source, const Options& options)
+    : source_(std::move(source)), identity_(source_->key), is_log_(options.mode == Mode::append) {
+  for (const Column& column : source_->columns) {
+    if (source_->key.empty()) identity_.push_back(columns_.size());
+    columns_.push_back(typed(column, options.compatibility));
+  }
+  if (is_log_) {
+    columns_.append_range(std::to_array<LakeColumn>(
+        {{.name = "_tc_op", .id = kFirstOwnId + 1},
+         {.name = "_tc_lsn", .id = kFirstOwnId + 2},
+         {.name = "_tc_seq", .id = kFirstOwnId + 3, .kind = Kind::int64},
+         {.name = "_tc_commit_ts", .id = kFirstOwnId + 4, .kind = Kind::timestamptz},
+         {.name = "_tc_txn", .id = kFirstOwnId + 5, .kind = Kind::int64}}));
+  }
+  columns_.push_back({.name = std::string(kRescuedColumn), .id = kFirstOwnId});
+  choose_names(options);
+}
+
+void LakeSchema::choose_names(const Options& options) {
+  // Readers ignore the case of names. Our own columns keep theirs, and then the earlier ones.
+  std::set<std::string> taken;
+  for (std::size_t at = source_->columns.size(); at < columns_.size(); ++at) taken.insert(columns_[at].name);
+  for (std::size_t at = 0; at < source_->columns.size(); ++at) {
+    std::string& name = columns_[at].name;
+    if (options.compatibility == Compatibility::synapse) name = without_awkward(name);
+    while (!taken.insert(absl::AsciiStrToLower(name)).second) name += std::format("_{}", columns_[at].id);
+    if (options.format == Format::delta && name.find_first_of(kAwkward) != std::string::npos)
+      maps_names_ = true;
+  }
+  for (LakeColumn& column : columns_)
+    column.stored_name = maps_names_ ? std::format("col-{}", column.id) : column.name;
+}
+
+}  // namespace tc::lake

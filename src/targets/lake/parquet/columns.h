@@ -1,0 +1,59 @@
+#pragma once
+
+// A source's columns as a lake has them.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "targets/lake/options.h"
+
+namespace tc::lake {
+
+struct LakeColumn {
+  /// What readers see, and what files have. They differ where Delta needs column mapping.
+  std::string name;
+  std::string stored_name;
+  std::int32_t id = 0;
+  /// Of the values, or of a list's elements. Never uuid, which a lake has as text.
+  Kind kind = Kind::text;
+  int precision = 0;
+  int scale = 0;
+  bool is_list = false;
+
+  /// As Delta writes a primitive type, or "array<...>".
+  [[nodiscard]] std::string type_text() const;
+  [[nodiscard]] std::string element_text() const;
+};
+
+/// The columns that append mode adds, in their order.
+enum class Meta : std::uint8_t { op, lsn, seq, commit_ts, txn };
+
+/// The source's columns, then those of append mode, then `_tc_rescued`, which a table has only once it needs
+/// it.
+class LakeSchema {
+ public:
+  LakeSchema(SchemaPtr source, const Options& options);
+
+  [[nodiscard]] const Schema& source() const { return *source_; }
+  [[nodiscard]] const std::vector<LakeColumn>& columns() const { return columns_; }
+  [[nodiscard]] std::size_t meta(Meta column) const {
+    return source_->columns.size() + static_cast<std::size_t>(column);
+  }
+  [[nodiscard]] std::size_t rescued() const { return columns_.size() - 1; }
+  /// The columns that tell rows apart: the key, or all of the source's.
+  [[nodiscard]] const std::vector<std::size_t>& identity() const { return identity_; }
+  [[nodiscard]] bool is_log() const { return is_log_; }
+  [[nodiscard]] bool maps_names() const { return maps_names_; }
+
+ private:
+  void choose_names(const Options& options);
+
+  SchemaPtr source_;
+  std::vector<LakeColumn> columns_;
+  std::vector<std::size_t> identity_;
+  bool is_log_;
+  bool maps_names_ = false;
+};
+
+}  // namespace tc::lake

@@ -1,0 +1,82 @@
+#pragma once
+
+// Parquet files in an object store.
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "io/object_store.h"
+#include "targets/lake/parquet/arrow_support.h"
+#include "targets/lake/parquet/data_file.h"
+
+namespace parquet::arrow {
+class FileReader;
+class FileWriter;
+}  // namespace parquet::arrow
+
+namespace tc::lake {
+
+class ParquetWriter {
+ public:
+  /// `schema` must outlive the writer.
+  ParquetWriter(ObjectStore& store, const std::string& folder, std::string name, const LakeSchema& schema,
+                bool with_rescued, std::uint64_t target_bytes);
+  ~ParquetWriter();
+  ParquetWriter(const ParquetWriter&) = delete;
+  ParquetWriter& operator=(const ParquetWriter&) = delete;
+
+  /// Takes an array for each column of the lake's schema. That of `_tc_rescued` may be null.
+  void write(std::vector<ArrayPtr> arrays);
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+  [[nodiscard]] bool has_rescued() const { return has_rescued_; }
+  [[nodiscard]] bool is_full() const;
+  [[nodiscard]] NewFile finish();
+
+ private:
+  class Sink;
+
+  const LakeSchema& schema_;
+  std::string name_;
+  bool has_rescued_;
+  std::uint64_t target_bytes_;
+  std::shared_ptr<arrow::Schema> fields_;
+  std::shared_ptr<Sink> sink_;
+  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  std::uint64_t rows_ = 0;
+  /// Before encoding: of the open row group, and of those before it.
+  std::uint64_t group_bytes_ = 0;
+  std::uint64_t closed_bytes_ = 0;
+};
+
+class ParquetReader {
+ public:
+  ParquetReader(ObjectStore& store, const std::string& folder, const DataFile& file);
+  /// For a small file that is in memory.
+  explicit ParquetReader(std::string bytes);
+  ~ParquetReader();
+  ParquetReader(const ParquetReader&) = delete;
+  ParquetReader& operator=(const ParquetReader&) = delete;
+
+  [[nodiscard]] std::uint64_t rows() const;
+
+  /// An array for each column of the lake's schema: null unless it is wanted, and for a `_tc_rescued` that
+  /// the file lacks. `first_row` counts from the start of the file.
+  using OnArrays =
+      std::function<void(std::uint64_t first_row, std::int64_t rows, const std::vector<ArrayPtr>&)>;
+  /// Reads `columns`, a little at a time. With `rows`, which are sorted, it may skip what has none of them.
+  void scan(const LakeSchema& schema, std::span<const std::size_t> columns,
+            std::span<const std::uint32_t> rows, const OnArrays& on_arrays);
+  /// Reads all of the file.
+  void scan(const std::function<void(const arrow::RecordBatch&)>& on_batch);
+
+ private:
+  std::unique_ptr<parquet::arrow::FileReader> reader_;
+  std::string name_;
+};
+
+/// A whole file, in memory.
+[[nodiscard]] std::string parquet_bytes(const arrow::RecordBatch& batch);
+
+}  // namespace tc::lake

@@ -1,0 +1,150 @@
+#include <arrow/array.h>
+#include <arrow/buffer.h>
+#include <arrow/io/memory.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
+
+#include <algorithm>
+#include <format>
+
+#include "targets/lake/parquet/files.h"
+
+namespace tc::lake {
+namespace {
+
+/// What one read of a scan should take in memory.
+constexpr std::int64_t kScanBytes = kMiB;
+
+class StoredFile final : public arrow::io::RandomAccessFile {
+ public:
+  StoredFile(ObjectStore& store, std::string key, std::uint64_t size)
+      : store_(store), key_(std::move(key)), size_(static_cast<std::int64_t>(size)) {}
+
+  arrow::Result<std::int64_t> GetSize() override { return size_; }
+  [[nodiscard]] arrow::Result<std::int64_t> Tell() const override { return position_; }
+  arrow::Status Seek(std::int64_t position) override {
+    position_ = position;
+    return arrow::Status::OK();
+  }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  [[nodiscard]] bool closed() const override { return false; }
+
+  arrow::Result<std::int64_t> Read(std::int64_t size, void* into) override try {
+    size = std::clamp<std::int64_t>(size_ - position_, 0, size);
+    store_.read(key_, static_cast<std::uint64_t>(position_),
+                {static_cast<char*>(into), static_cast<std::size_t>(size)});
+    position_ += size;
+    return size;
+  } catch (...) {
+    return carry();
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(std::int64_t size) override {
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(size, pool()));
+    ARROW_ASSIGN_OR_RAISE(size, Read(size, buffer->mutable_data()));
+    return arrow::SliceBuffer(std::move(buffer), 0, size);
+  }
+
+ private:
+  ObjectStore& store_;
+  std::string key_;
+  std::int64_t size_;
+  std::int64_t position_ = 0;
+};
+
+std::unique_ptr<parquet::arrow::FileReader> open(std::shared_ptr<arrow::io::RandomAccessFile> file) {
+  // Another engine's row groups can be large, so columns are streamed.
+  parquet::ReaderProperties properties(pool());
+  properties.enable_buffered_stream();
+  properties.set_buffer_size(kMiB);
+  parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
+  arrow_properties.set_pre_buffer(false);
+  arrow_properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  parquet::arrow::FileReaderBuilder builder;
+  ok(builder.Open(std::move(file), properties));
+  return ok(builder.memory_pool(pool())->properties(arrow_properties)->Build());
+}
+
+/// Whether an array has the memory layout of the type that we write.
+bool is_laid_out_as(const arrow::DataType& found, const arrow::DataType& wanted) {
+  if (found.id() != wanted.id()) return false;
+  if (found.id() == arrow::Type::LIST)
+    return is_laid_out_as(*found.field(0)->type(), *wanted.field(0)->type());
+  if (found.id() == arrow::Type::TIMESTAMP)
+    return static_cast<const arrow::TimestampType&>(found).unit() == arrow::TimeUnit::MICRO;
+  return found.Equals(wanted);
+}
+
+}  // namespace
+
+ParquetReader::ParquetReader(ObjectStore& store, const std::string& folder, const DataFile& file)
+    : reader_(open(std::make_shared<StoredFile>(
+          store, folder + file.name,
+          file.bytes != 0 ? file.bytes : store.size(folder + file.name).value_or(0)))),
+      name_(store.url(folder + file.name)) {}
+
+ParquetReader::ParquetReader(std::string bytes)
+    : reader_(open(std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(std::move(bytes))))) {}
+
+ParquetReader::~ParquetReader() = default;
+
+std::uint64_t ParquetReader::rows() const {
+  return static_cast<std::uint64_t>(reader_->parquet_reader()->metadata()->num_rows());
+}
+
+void ParquetReader::scan(const LakeSchema& schema, std::span<const std::size_t> columns,
+                         std::span<const std::uint32_t> rows, const OnArrays& on_arrays) {
+  const auto metadata = reader_->parquet_reader()->metadata();
+  // Each of our columns has one leaf.
+  std::vector<int> leaves;
+  for (int leaf = 0; leaf < metadata->num_columns(); ++leaf) {
+    const std::string& name = metadata->schema()->GetColumnRoot(leaf)->name();
+    if (std::ranges::any_of(columns,
+                            [&](std::size_t at) { return schema.columns()[at].stored_name == name; }))
+      leaves.push_back(leaf);
+  }
+  const auto arrays_of = [&](const arrow::RecordBatch& batch) {
+    std::vector<ArrayPtr> arrays(schema.columns().size());
+    for (const std::size_t at : columns) {
+      const LakeColumn& column = schema.columns()[at];
+      arrays[at] = batch.GetColumnByName(column.stored_name);
+      if (arrays[at] ? is_laid_out_as(*arrays[at]->type(), *arrow_type(column)) : at == schema.rescued())
+        continue;
+      throw TableError(schema.source().name,
+                       std::format("{} lacks the column {}, or has it in another type.", name_, column.name),
+                       "Let nothing else write that table.");
+    }
+    return arrays;
+  };
+
+  std::uint64_t end = 0;
+  for (int group = 0; group < metadata->num_row_groups(); ++group) {
+    const auto sizes = metadata->RowGroup(group);
+    std::uint64_t first = std::exchange(end, end + static_cast<std::uint64_t>(sizes->num_rows()));
+    const auto is_wanted = [&] {
+      const auto next = std::ranges::lower_bound(rows, first);
+      return first < end && (rows.empty() || (next != rows.end() && *next < end));
+    };
+    if (!is_wanted()) continue;
+    std::int64_t bytes = 1;
+    for (const int leaf : leaves) bytes += sizes->ColumnChunk(leaf)->total_uncompressed_size();
+    reader_->set_batch_size(std::clamp<std::int64_t>(kScanBytes * sizes->num_rows() / bytes, 1, 8192));
+    const auto batches = ok(reader_->GetRecordBatchReader({group}, leaves));
+    while (is_wanted()) {
+      const Batch batch = ok(batches->Next());
+      if (!batch) ok(arrow::Status::Invalid(name_, " has fewer rows than it says."));
+      on_arrays(first, batch->num_rows(), arrays_of(*batch));
+      first += static_cast<std::uint64_t>(batch->num_rows());
+    }
+  }
+}
+
+void ParquetReader::scan(const std::function<void(const arrow::RecordBatch&)>& on_batch) {
+  reader_->set_batch_size(1024);
+  const auto batches = ok(reader_->GetRecordBatchReader());
+  while (const Batch batch = ok(batches->Next())) on_batch(*batch);
+}
+
+}  // namespace tc::lake

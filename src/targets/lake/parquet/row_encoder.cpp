@@ -1,0 +1,113 @@
+#include "targets/lake/parquet/row_encoder.h"
+
+#include <arrow/array.h>
+#include <arrow/builder.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace tc::lake {
+namespace {
+
+/// The cells and what is made of them then stay in the CPU's cache.
+constexpr std::size_t kBlockBytes = 256 * kKiB;
+
+std::size_t stored_bytes(const ArrayPtr& array, std::int64_t row) {
+  if (!arrow::is_base_binary_like(array->type_id())) return 2 * kKiB;
+  return static_cast<const arrow::BinaryArray&>(*array).GetView(row).size();
+}
+
+}  // namespace
+
+RowEncoder::RowEncoder(const LakeSchema& schema, bool identity_only)
+    : schema_(schema), identity_only_(identity_only) {
+  const Schema& source = schema.source();
+  for (std::size_t column = 0; column < source.columns.size(); ++column) {
+    if (identity_only && !std::ranges::contains(schema.identity(), column)) continue;
+    encoders_.emplace_back(
+        column, ColumnEncoder(source.columns[column], schema.columns()[column], source.is_key(column)));
+  }
+}
+
+void RowEncoder::add(std::span<const Cell> cells, const LogEntry& entry, StoredRow stored) {
+  cells_.append_range(cells);
+  for (const Cell cell : cells) bytes_ += cell.packed().size();
+  for (std::size_t column = 0; stored.columns != nullptr && column < cells.size(); ++column) {
+    if (cells[column].is_unchanged()) bytes_ += stored_bytes((*stored.columns)[column], stored.row);
+  }
+  if (schema_.is_log()) entries_.push_back(entry);
+  stored_.push_back(stored);
+}
+
+bool RowEncoder::is_full() const { return bytes_ >= kBlockBytes; }
+
+std::vector<ArrayPtr> RowEncoder::finish(std::uint64_t& rescued_count) {
+  std::vector<ArrayPtr> arrays(schema_.columns().size());
+  Rescued rescued;
+  for (auto& [column, encoder] : encoders_) arrays[column] = encode(column, encoder, rescued, rescued_count);
+  if (schema_.is_log() && !identity_only_) encode_log(arrays);
+  if (!rescued.empty()) {
+    arrow::StringBuilder builder(pool());
+    for (std::size_t row = 0; row < rows(); ++row) {
+      const auto found = rescued.find(row);
+      ok(found == rescued.end() ? builder.AppendNull()
+                                : builder.Append(nlohmann::json(found->second).dump()));
+    }
+    arrays.back() = ok(builder.Finish());
+  }
+  cells_.clear();
+  entries_.clear();
+  stored_.clear();
+  bytes_ = 0;
+  return arrays;
+}
+
+ArrayPtr RowEncoder::encode(std::size_t column, ColumnEncoder& encoder, Rescued& rescued,
+                            std::uint64_t& rescued_count) {
+  const std::size_t width = schema_.source().columns.size();
+  const std::string& name = schema_.columns()[column].name;
+  encoder.reserve(rows());
+  for (std::size_t row = 0; row < rows(); ++row) {
+    const Cell cell = cells_[(row * width) + column];
+    if (cell.is_unchanged()) {
+      const auto& [columns, stored_row] = stored_[row];
+      if (columns == nullptr) throw std::logic_error("an unchanged cell has no origin");
+      encoder.append(*(*columns)[column], stored_row);
+      if (auto text = rescued_text(columns->back(), stored_row, name)) rescued[row][name] = std::move(*text);
+    } else if (!encoder.append(cell)) {
+      rescued[row][name] = encoder.exact_text(cell);
+      ++rescued_count;
+    }
+  }
+  return encoder.finish();
+}
+
+void RowEncoder::encode_log(std::vector<ArrayPtr>& arrays) const {
+  arrow::StringBuilder ops(pool());
+  arrow::StringBuilder lsns(pool());
+  arrow::Int64Builder seqs(pool());
+  arrow::TimestampBuilder times(arrow_type(schema_.columns()[schema_.meta(Meta::commit_ts)]), pool());
+  arrow::Int64Builder txns(pool());
+  for (const LogEntry& entry : entries_) {
+    ok(ops.Append(entry.op));
+    ok(lsns.Append(entry.lsn));
+    ok(seqs.Append(entry.seq));
+    ok(entry.commit != nullptr ? times.Append(entry.commit->time_us) : times.AppendNull());
+    ok(entry.commit != nullptr ? txns.Append(static_cast<std::int64_t>(entry.commit->txn))
+                               : txns.AppendNull());
+  }
+  std::size_t column = schema_.meta(Meta::op);
+  for (arrow::ArrayBuilder* builder :
+       std::initializer_list<arrow::ArrayBuilder*>{&ops, &lsns, &seqs, &times, &txns}) {
+    arrays[column++] = ok(builder->Finish());
+  }
+}
+
+std::optional<std::string> rescued_text(const ArrayPtr& rescued, std::int64_t row,
+                                        const std::string& column) {
+  if (!rescued || rescued->IsNull(row)) return std::nullopt;
+  const auto texts = nlohmann::json::parse(static_cast<const arrow::StringArray&>(*rescued).GetView(row));
+  return texts.contains(column) ? std::optional(texts.at(column).get<std::string>()) : std::nullopt;
+}
+
+}  // namespace tc::lake

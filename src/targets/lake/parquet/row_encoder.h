@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/change.h"
+#include "targets/lake/parquet/column_encoder.h"
+
+namespace tc::lake {
+
+/// What append mode adds to a row. `lsn` points at text that outlives it.
+struct LogEntry {
+  std::string_view op;
+  std::string_view lsn;
+  std::int64_t seq = 0;
+  /// Null for the rows of a copy.
+  const Commit* commit = nullptr;
+};
+
+/// A row that the lake has, from which unchanged cells are taken. The batch has an array for each column of
+/// the lake's schema, which is null where it was not read.
+struct StoredRow {
+  const std::vector<ArrayPtr>* columns = nullptr;
+  std::int64_t row = 0;
+};
+
+/// Gathers rows, and turns them into arrays: one for each column of the lake's schema. The last, for
+/// `_tc_rescued`, is null unless a row needed it.
+class RowEncoder {
+ public:
+  /// `schema` must outlive the encoder. With `identity_only`, the other arrays are null.
+  RowEncoder(const LakeSchema& schema, bool identity_only);
+
+  /// What the arguments point at must live until `finish`.
+  void add(std::span<const Cell> cells, const LogEntry& entry = {}, StoredRow stored = {});
+  [[nodiscard]] std::size_t rows() const { return stored_.size(); }
+  /// It has enough to work on efficiently.
+  [[nodiscard]] bool is_full() const;
+  /// Adds the number of values that were rescued to `rescued_count`.
+  [[nodiscard]] std::vector<ArrayPtr> finish(std::uint64_t& rescued_count);
+
+ private:
+  /// By row, then by column name.
+  using Rescued = std::map<std::size_t, std::map<std::string, std::string>>;
+
+  ArrayPtr encode(std::size_t column, ColumnEncoder& encoder, Rescued& rescued, std::uint64_t& rescued_count);
+  void encode_log(std::vector<ArrayPtr>& arrays) const;
+
+  const LakeSchema& schema_;
+  bool identity_only_;
+  std::vector<std::pair<std::size_t, ColumnEncoder>> encoders_;
+  /// Row after row.
+  std::vector<Cell> cells_;
+  std::vector<LogEntry> entries_;
+  std::vector<StoredRow> stored_;
+  std::size_t bytes_ = 0;
+};
+
+/// The exact text of a rescued value of a row, if it has one for that column.
+[[nodiscard]] std::optional<std::string> rescued_text(const ArrayPtr& rescued, std::int64_t row,
+                                                      const std::string& column);
+
+}  // namespace tc::lake

@@ -1,0 +1,177 @@
+#include <arrow/array.h>
+#include <arrow/array/util.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/io/memory.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
+#include <arrow/util/decimal.h>
+#include <parquet/arrow/writer.h>
+#include <parquet/metadata.h>
+#include <parquet/statistics.h>
+
+#include "targets/lake/parquet/files.h"
+
+namespace tc::lake {
+namespace {
+
+/// Before encoding. A row group is held in memory until it is whole.
+constexpr std::uint64_t kRowGroupBytes = 32 * kMiB;
+
+std::shared_ptr<parquet::WriterProperties> properties(const LakeSchema* schema) {
+  parquet::WriterProperties::Builder builder;
+  // Snappy and data pages of version 1 are what every reader takes.
+  builder.memory_pool(pool())->compression(parquet::Compression::SNAPPY)->enable_store_decimal_as_integer();
+  builder.disable_dictionary()
+      ->dictionary_pagesize_limit(64 * kKiB)
+      ->data_pagesize(256 * kKiB)
+      ->disable_write_page_index();
+  builder.set_size_statistics_level(parquet::SizeStatisticsLevel::None)->write_batch_size(256);
+  for (std::size_t at = 0; schema != nullptr && at < schema->columns().size(); ++at) {
+    const LakeColumn& column = schema->columns()[at];
+    if (column.kind == Kind::text && !schema->source().is_key(at))
+      builder.enable_dictionary(column.stored_name);
+    // Parquet's bounds pass over NaN, so readers would skip rows that have one.
+    if (column.kind == Kind::float32 || column.kind == Kind::float64)
+      builder.disable_statistics(column.stored_name);
+  }
+  return builder.build();
+}
+
+template <class Typed, class Convert>
+void set_bounds(const std::vector<std::shared_ptr<parquet::Statistics>>& groups, ColumnStatistics& into,
+                Convert convert) {
+  const auto merged = std::static_pointer_cast<Typed>(groups.front());
+  for (std::size_t at = 1; at < groups.size(); ++at) merged->Merge(static_cast<const Typed&>(*groups[at]));
+  if (!merged->HasMinMax()) return;
+  into.least = convert(merged->min());
+  into.greatest = convert(merged->max());
+}
+
+ColumnStatistics statistics_of(const parquet::FileMetaData& file, int leaf, const LakeColumn& column) {
+  if (column.is_list) return {};
+  ColumnStatistics result{.nulls = 0};
+  bool has_bounds = true;
+  std::vector<std::shared_ptr<parquet::Statistics>> groups;
+  for (int group = 0; group < file.num_row_groups(); ++group) {
+    const auto statistics = file.RowGroup(group)->ColumnChunk(leaf)->statistics();
+    if (!statistics || !statistics->HasNullCount()) return {};
+    result.nulls = result.nulls.value_or(0) + statistics->null_count();
+    // Parquet leaves out bounds that are very long.
+    has_bounds = has_bounds && (statistics->HasMinMax() || statistics->num_values() == 0);
+    groups.push_back(statistics);
+  }
+  if (!has_bounds || groups.empty() || column.kind == Kind::binary) return result;
+
+  const auto integer = [&](std::int64_t value) {
+    return column.kind == Kind::decimal ? Bound(Unscaled{std::to_string(value)}) : Bound(value);
+  };
+  switch (groups.front()->physical_type()) {
+    case parquet::Type::INT32:
+      set_bounds<parquet::Int32Statistics>(groups, result, integer);
+      break;
+    case parquet::Type::INT64:
+      set_bounds<parquet::Int64Statistics>(groups, result, integer);
+      break;
+    case parquet::Type::BYTE_ARRAY:
+      set_bounds<parquet::ByteArrayStatistics>(
+          groups, result, [](parquet::ByteArray text) { return Bound(std::string(std::string_view(text))); });
+      break;
+    case parquet::Type::FIXED_LEN_BYTE_ARRAY:
+      set_bounds<parquet::FLBAStatistics>(
+          groups, result, [size = groups.front()->descr()->type_length()](parquet::FLBA value) {
+            return Bound(Unscaled{ok(arrow::Decimal128::FromBigEndian(value.ptr, size)).ToIntegerString()});
+          });
+      break;
+    default:
+      break;
+  }
+  return result;
+}
+
+}  // namespace
+
+class ParquetWriter::Sink final : public arrow::io::OutputStream {
+ public:
+  explicit Sink(std::unique_ptr<Upload> upload) : upload_(std::move(upload)) {}
+
+  using arrow::io::OutputStream::Write;
+  arrow::Status Write(const void* data, std::int64_t size) override try {
+    bytes_ += size;
+    if (upload_) upload_->write({static_cast<const char*>(data), static_cast<std::size_t>(size)});
+    return arrow::Status::OK();
+  } catch (...) {
+    return carry();
+  }
+  [[nodiscard]] arrow::Result<std::int64_t> Tell() const override { return bytes_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  [[nodiscard]] bool closed() const override { return false; }
+
+  [[nodiscard]] std::uint64_t bytes() const { return static_cast<std::uint64_t>(bytes_); }
+  void finish() { upload_->finish(); }
+  void abandon() { upload_.reset(); }
+
+ private:
+  std::unique_ptr<Upload> upload_;
+  std::int64_t bytes_ = 0;
+};
+
+ParquetWriter::ParquetWriter(ObjectStore& store, const std::string& folder, std::string name,
+                             const LakeSchema& schema, bool with_rescued, std::uint64_t target_bytes)
+    : schema_(schema),
+      name_(std::move(name)),
+      has_rescued_(with_rescued),
+      target_bytes_(target_bytes),
+      fields_(arrow_schema(schema, with_rescued)),
+      sink_(std::make_shared<Sink>(store.upload(folder + name_))),
+      writer_(ok(parquet::arrow::FileWriter::Open(*fields_, pool(), sink_, properties(&schema)))) {}
+
+// Parquet's own destructor writes out what it holds.
+ParquetWriter::~ParquetWriter() { sink_->abandon(); }
+
+void ParquetWriter::write(std::vector<ArrayPtr> arrays) {
+  const std::int64_t rows = arrays.front()->length();
+  if (!has_rescued_) {
+    arrays.pop_back();
+  } else if (!arrays.back()) {
+    arrays.back() = ok(arrow::MakeArrayOfNull(arrow::utf8(), rows, pool()));
+  }
+  const Batch batch = arrow::RecordBatch::Make(fields_, rows, std::move(arrays));
+  if (group_bytes_ >= std::min(kRowGroupBytes, target_bytes_)) {
+    ok(writer_->NewBufferedRowGroup());
+    closed_bytes_ += std::exchange(group_bytes_, 0);
+  }
+  ok(writer_->WriteRecordBatch(*batch));
+  rows_ += static_cast<std::uint64_t>(rows);
+  group_bytes_ += static_cast<std::uint64_t>(arrow::util::TotalBufferSize(*batch));
+}
+
+bool ParquetWriter::is_full() const {
+  if (closed_bytes_ == 0) return rows_ == 1 && group_bytes_ >= target_bytes_;
+  // The open row group is taken to shrink as those before it did.
+  const double shrinkage = static_cast<double>(sink_->bytes()) / static_cast<double>(closed_bytes_);
+  return shrinkage * static_cast<double>(closed_bytes_ + group_bytes_) >=
+             static_cast<double>(target_bytes_) ||
+         rows_ >= INT32_MAX;
+}
+
+NewFile ParquetWriter::finish() {
+  ok(writer_->Close());
+  sink_->finish();
+  NewFile file{.file = {.name = name_, .bytes = sink_->bytes()}, .rows = rows_};
+  for (int leaf = 0; leaf < fields_->num_fields(); ++leaf) {
+    const auto at = static_cast<std::size_t>(leaf);
+    file.statistics.push_back(statistics_of(*writer_->metadata(), leaf, schema_.columns()[at]));
+  }
+  return file;
+}
+
+std::string parquet_bytes(const arrow::RecordBatch& batch) {
+  const auto sink = ok(arrow::io::BufferOutputStream::Create(kKiB, pool()));
+  const auto writer =
+      ok(parquet::arrow::FileWriter::Open(*batch.schema(), pool(), sink, properties(nullptr)));
+  ok(writer->WriteRecordBatch(batch));
+  ok(writer->Close());
+  return ok(sink->Finish())->ToString();
+}
+
+}  // namespace tc::lake

@@ -1,0 +1,157 @@
+#include "targets/lake/state.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "io/file.h"
+
+namespace tc::lake {
+namespace {
+
+using Json = nlohmann::json;
+
+/// A whole entry is written once the entries since the last hold as much, or number this many.
+constexpr std::size_t kMostPartialEntries = 50;
+
+Json json_of(const TableRecord& record, Position position) {
+  return {{"schema", record.name.schema},
+          {"table", record.name.table},
+          {"state", to_string(record.state)},
+          {"reason", record.reason},
+          {"fix", record.fix},
+          {"copies", record.copies},
+          {"rows_copied", record.rows_copied},
+          {"copied_at", record.copied_at.text()},
+          {"definition", record.definition},
+          {"lineage", record.lineage},
+          {"resyncs_served", record.resyncs_served},
+          {"position", position.text()}};
+}
+
+TableRecord record_of(const Json& json) {
+  return {.name = {.schema = json.at("schema"), .table = json.at("table")},
+          .state = parse_table_state(json.at("state").get<std::string>()),
+          .reason = json.at("reason"),
+          .fix = json.at("fix"),
+          .copies = json.at("copies"),
+          .rows_copied = json.at("rows_copied"),
+          .copied_at = Position::parse(json.at("copied_at").get<std::string>()),
+          .definition = json.at("definition"),
+          .lineage = json.at("lineage"),
+          .resyncs_requested = json.at("resyncs_served"),
+          .resyncs_served = json.at("resyncs_served")};
+}
+
+}  // namespace
+
+LakeState::LakeState(ObjectStore& store, const Options& options)
+    : store_(store), options_(options), journal_(store, options.state_folder() + "state/") {
+  // The owner removes entries as it goes.
+  for (int tries = 0; !try_read(); ++tries) {
+    if (tries < 10) continue;
+    throw Error(ErrorKind::corrupt,
+                "Part of the pipeline's state is missing from " + store.url(options.state_folder()) + '.',
+                "Restore it, or remove that folder and start the pipeline anew under another target.path.");
+  }
+}
+
+bool LakeState::try_read() {
+  const std::vector<std::int64_t> numbers = journal_.numbers();
+  if (numbers.empty()) return true;
+  number_ = numbers.back();
+  std::vector<Json> entries;
+  do {
+    entries.push_back(journal_.read(number_ - std::ssize(entries)));
+    if (entries.back().is_null()) return false;
+  } while (entries.back().at("is_whole") == false);
+
+  const Json& last = entries.front();
+  pipeline = last.at("pipeline");
+  epoch = last.at("epoch");
+  era = last.at("era");
+  layout = last.at("layout");
+  checkpoint = {.position = Position::parse(last.at("position").get<std::string>()),
+                .resume = last.at("resume")};
+  for (const Json& entry : entries | std::views::reverse) {
+    for (const Json& table : entry.at("tables")) {
+      const TableRecord record = record_of(table);
+      records[record.name] = record;
+      positions[record.name] = Position::parse(table.at("position").get<std::string>());
+    }
+  }
+  since_whole_ = entries.size() - 1;
+  return true;
+}
+
+PipelineState LakeState::pipeline_state() const {
+  std::map<TableName, TableRecord> all = records;
+  for (const TableRecord& request : Requests(store_, options_).waiting()) {
+    if (const auto found = all.find(request.name); found != all.end()) {
+      found->second.resyncs_requested = std::max(found->second.resyncs_requested, request.resyncs_requested);
+    }
+  }
+  return {.checkpoint = checkpoint, .tables = all | std::views::values | std::ranges::to<std::vector>()};
+}
+
+void LakeState::save(std::span<const TableName> changed) {
+  const bool is_whole = !exists() || 2 * changed.size() >= records.size() ||
+                        ++since_whole_ >= std::min(kMostPartialEntries, records.size());
+  Json tables = Json::array();
+  for (const auto& [name, record] : records) {
+    if (is_whole || std::ranges::contains(changed, name)) tables.push_back(json_of(record, positions[name]));
+  }
+  Json entry{{"pipeline", pipeline},
+             {"epoch", epoch},
+             {"era", era},
+             {"layout", layout},
+             {"position", checkpoint.position.text()},
+             {"resume", checkpoint.resume},
+             {"is_whole", is_whole},
+             {"tables", std::move(tables)}};
+  if (!journal_.add(++number_, std::move(entry), is_whole)) throw overtaken("the pipeline's state");
+  if (is_whole) since_whole_ = 0;
+}
+
+void LakeState::remove() {
+  Requests(store_, options_).remove_served({});
+  // One entry is removed in one step.
+  if (exists()) save(records | std::views::keys | std::ranges::to<std::vector>());
+  journal_.clear();
+  number_ = 0;
+}
+
+void Requests::add(std::span<const TableRecord> tables) const {
+  Json list = Json::array();
+  for (const TableRecord& table : tables)
+    list.push_back(Json::array({table.name.schema, table.name.table, table.resyncs_requested}));
+  store_.put(folder_ + unique_name(), list.dump());
+}
+
+std::vector<TableRecord> Requests::read(const std::string& name) const {
+  std::vector<TableRecord> tables;
+  for (const Json& entry : Json::parse(store_.get(folder_ + name).value_or("[]"))) {
+    tables.push_back(
+        {.name = {.schema = entry.at(0), .table = entry.at(1)}, .resyncs_requested = entry.at(2)});
+  }
+  return tables;
+}
+
+std::vector<TableRecord> Requests::waiting() const {
+  std::vector<TableRecord> tables;
+  for (const std::string& name : store_.list(folder_)) tables.append_range(read(name));
+  return tables;
+}
+
+void Requests::remove_served(const std::map<TableName, TableRecord>& records) const {
+  const auto is_served = [&](const TableRecord& request) {
+    return !records.contains(request.name) ||
+           records.at(request.name).resyncs_served >= request.resyncs_requested;
+  };
+  for (const std::string& name : store_.list(folder_)) {
+    if (std::ranges::all_of(read(name), is_served)) store_.remove(folder_ + name);
+  }
+  if (records.empty()) store_.remove(folder_);
+}
+
+}  // namespace tc::lake

@@ -1,0 +1,69 @@
+#pragma once
+
+// What a pipeline keeps in `_twincommit/<pipeline>/`, beside what each table keeps for itself.
+
+#include <map>
+#include <optional>
+#include <span>
+
+#include "model/state.h"
+#include "targets/lake/journal.h"
+#include "targets/lake/options.h"
+
+namespace tc::lake {
+
+/// A journal of the checkpoint and the records that changed, with all records now and then. It is written
+/// after the tables, so a table can be ahead of it and never behind.
+class LakeState {
+ public:
+  /// Reads it. Both must outlive this.
+  LakeState(ObjectStore& store, const Options& options);
+
+  [[nodiscard]] bool exists() const { return number_ > 0; }
+  /// With the requests that are waiting.
+  [[nodiscard]] PipelineState pipeline_state() const;
+  /// Throws if another instance has saved since this one read.
+  void save(std::span<const TableName> changed);
+  void remove();
+
+  std::int64_t pipeline = 0;
+  std::int64_t epoch = 0;
+  std::int64_t era = 0;
+  std::string layout;
+  Checkpoint checkpoint;
+  std::map<TableName, TableRecord> records;
+  /// Of each table's last commit.
+  std::map<TableName, Position> positions;
+
+ private:
+  [[nodiscard]] bool try_read();
+
+  ObjectStore& store_;
+  const Options& options_;
+  Journal journal_;
+  std::int64_t number_ = 0;
+  /// Entries and records since the last whole entry.
+  std::size_t since_whole_ = 0;
+};
+
+/// Requests for a resync, which anyone may leave for the owner.
+class Requests {
+ public:
+  /// Both must outlive this.
+  Requests(ObjectStore& store, const Options& options)
+      : store_(store), folder_(options.state_folder() + "requests/") {}
+
+  /// Takes each table's name and its new `resyncs_requested`.
+  void add(std::span<const TableRecord> tables) const;
+  [[nodiscard]] std::vector<TableRecord> waiting() const;
+  /// Removes those that `records` show to be served.
+  void remove_served(const std::map<TableName, TableRecord>& records) const;
+
+ private:
+  [[nodiscard]] std::vector<TableRecord> read(const std::string& name) const;
+
+  ObjectStore& store_;
+  std::string folder_;
+};
+
+}  // namespace tc::lake
