@@ -1,6 +1,7 @@
 """Reads lake tables on local disk through programs that share no code with the replicator."""
 
 import re
+import shutil
 import tempfile
 from functools import cache
 from importlib.metadata import files
@@ -43,7 +44,9 @@ def _literal(path: Path) -> str:
 
 def query_duckdb(folder: Path, query: str = "SELECT * FROM t") -> pa.Table:
     """Runs a query in which `t` is the Delta table."""
-    with _duckdb().cursor() as cursor:
+    with _duckdb().cursor() as cursor, tempfile.TemporaryDirectory() as scratch:
+        if not str(folder).isascii():  # DuckDB drops such characters from the paths of data files.
+            folder = Path(shutil.copytree(folder, Path(scratch) / "table"))
         return cursor.execute(f"WITH t AS (FROM delta_scan({_literal(folder)})) {query}").to_arrow_table()
 
 

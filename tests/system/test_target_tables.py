@@ -140,3 +140,8 @@ def test_a_column_that_is_generated_otherwise_is_refused(pipeline: Pipeline) -> 
     pipeline.source.execute(table.format(2))
     pipeline.target.execute(table.format(3))
     pipeline.once().assert_refused("more", "expression")
+
+
+def test_xml_is_copied_as_it_is_stored(pipeline: Pipeline) -> None:
+    pipeline.source.execute(r"create table doc (id int primary key, x xml); insert into doc values (1, E'\n\n<a/>')")
+    pipeline.sync()

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <azure/core/base64.hpp>
-#include <azure/core/http/curl_transport.hpp>
 #include <azure/identity/client_secret_credential.hpp>
 #include <azure/identity/managed_identity_credential.hpp>
 #include <azure/storage/blobs.hpp>
@@ -10,6 +9,7 @@
 #include <format>
 #include <future>
 
+#include "clients/azure/transport.h"
 #include "io/clock.h"
 #include "io/file.h"
 #include "model/bytes.h"
@@ -27,10 +27,7 @@ constexpr std::size_t kBlocksUnderWay = 3;
 constexpr auto kDeadline = 2min;
 
 void set_up(Azure::Core::_internal::ClientOptions& options) {
-  Azure::Core::Http::CurlTransportOptions transport;
-  if (const char* authorities = std::getenv("SSL_CERT_FILE")) transport.CAInfo = authorities;
-  transport.ConnectionTimeout = 10s;
-  options.Transport.Transport = std::make_shared<Azure::Core::Http::CurlTransport>(transport);
+  options.Transport.Transport = make_transport();
   options.Retry.MaxRetries = 5;
   options.Retry.RetryDelay = 100ms;
   options.Retry.StatusCodes.insert(HttpStatusCode::TooManyRequests);
@@ -252,14 +249,17 @@ class BlobStore final : public ObjectStore {
   [[nodiscard]] std::pair<ErrorKind, std::string> judge(const StorageException& error) const {
     if (error.ErrorCode == "ContainerNotFound")
       return {ErrorKind::needs_operator, "Create the container, or correct target.container."};
-    const bool is_denied =
-        error.StatusCode == HttpStatusCode::Forbidden || error.StatusCode == HttpStatusCode::Unauthorized;
+    const bool is_denied = error.StatusCode == HttpStatusCode::Forbidden ||
+                           error.StatusCode == HttpStatusCode::Unauthorized ||
+                           error.ErrorCode == "InvalidAuthenticationInfo";
     // A token that has expired on its way is refused like a bad one, and the next connection gets another.
     const bool is_bad_token =
         account_.auth != Auth::account_key &&
         (error.StatusCode == HttpStatusCode::Unauthorized || error.ErrorCode == "AuthenticationFailed");
     if (is_bad_token) return {ErrorKind::transient, sign_in_fix()};
-    if (is_denied && account_.auth == Auth::account_key) return {ErrorKind::needs_operator, sign_in_fix()};
+    if (is_denied && account_.auth == Auth::account_key &&
+        error.ErrorCode != "AuthorizationPermissionMismatch")
+      return {ErrorKind::needs_operator, sign_in_fix()};
     if (is_denied) {
       return {ErrorKind::needs_operator,
               "Give the identity the role Storage Blob Data Contributor on the container or, with a "

@@ -6,6 +6,8 @@
 #include <format>
 #include <ranges>
 
+#include "io/log.h"
+
 namespace tc::lake {
 namespace {
 
@@ -72,8 +74,18 @@ Draft::Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, 
       index_(context.cache.of_table(folder_), schema_.source().definition() + context.options.layout()),
       indexes_(!schema_.is_log() || !index_.is_empty()),
       has_rescued_(!replaces && log.columns().contains(schema_.columns().back().stored_name)) {
+  stamp_.whole_from_seq =
+      log.has_foreign_changes() ? next_seq_.load() : log.stamp().value_or(Stamp()).whole_from_seq;
   if (!replaces) live_ = log.files();
   index_.keep_only([&](const std::string& name) { return live_.contains(name); });
+}
+
+Draft::~Draft() {
+  try {
+    for (const std::string& name : added_ | std::views::keys) context_.store.remove(folder_ + name);
+  } catch (const std::exception&) {
+    log::info(std::format("Files of an unfinished commit stay in {}.", context_.store.url(folder_)));
+  }
 }
 
 void Draft::clear() {
@@ -160,7 +172,6 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
   index_.search(probes, [&](std::size_t at, const IndexEntry& entry) {
     IndexEntry& probe = probes[at];
     if (!counts.empty() && probe.version == 0) return false;
-    // A row of a log that a user has deleted is still the latest.
     if (!schema_.is_log() && deleted_rows(entry.file).contains(entry.row)) return true;
     if (!counts.empty()) {
       deleted_rows(entry.file).add(entry.row);
@@ -174,9 +185,18 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
     places[probe.row] = {.file = entry.file, .row = entry.row};
     return true;
   });
+  // Where rows of a log were deleted, the latest that is left need not be the latest that there was.
+  const std::int64_t least_version = schema_.is_log() ? stamp_.whole_from_seq : 0;
   if (std::ranges::any_of(probes, [&](const IndexEntry& probe) {
-        return counts.empty() ? probe.version < 0 : probe.version > 0;
+        return counts.empty() ? probe.version < least_version : probe.version > 0;
       })) {
+    if (schema_.is_log()) {
+      throw TableError(schema_.source().name,
+                       std::format("An update of {} left a large value out of the log, and rows that may "
+                                   "hold it were deleted from the lake.",
+                                   schema_.source().name.text()),
+                       "With REPLICA IDENTITY FULL on that table, updates need no earlier rows.");
+    }
     throw TableError(schema_.source().name,
                      std::format("{} lacks rows that the source's log changes.", context_.store.url(folder_)),
                      "Let nothing else change the rows of that table.");
@@ -222,7 +242,7 @@ void Draft::commit(Position position) {
 
   commit.stamp.position = position;
   commit.stamp.next_seq = next_seq_;
-  commit.added.assign_range(added_ | std::views::values);
+  commit.added.assign_range(std::exchange(added_, {}) | std::views::values);
   for (const std::string& name : log_.files() | std::views::keys) {
     if (!live_.contains(name)) commit.removed.push_back(name);
   }

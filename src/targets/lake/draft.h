@@ -55,6 +55,11 @@ class Draft {
   /// `log` must outlive the draft. `stamp` has the position that file names get.
   Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, bool replaces);
 
+  /// Removes its files, unless its commit may have taken effect.
+  ~Draft();
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
   [[nodiscard]] const LakeSchema& schema() const { return schema_; }
   [[nodiscard]] Appender& appender() { return appender_; }
   [[nodiscard]] std::int64_t era() const { return stamp_.era; }

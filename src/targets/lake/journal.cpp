@@ -53,6 +53,10 @@ bool Journal::add(std::int64_t number, nlohmann::json entry, bool replaces_earli
   return true;
 }
 
+bool Journal::add_after(std::int64_t last, nlohmann::json entry, bool replaces_earlier) const {
+  return (last == 0 || store_.exists(key(last))) && add(last + 1, std::move(entry), replaces_earlier);
+}
+
 void Journal::overwrite(std::int64_t number, nlohmann::json entry) const {
   store_.put(key(number), bytes_of_entry(std::move(entry)));
 }

@@ -25,6 +25,8 @@ class Journal {
   /// False if another writer has got as far, or further. With `replaces_earlier`, those before it are
   /// removed.
   [[nodiscard]] bool add(std::int64_t number, nlohmann::json entry, bool replaces_earlier) const;
+  /// As `add`, but false also if `last` is gone, as it is when the folder has been removed.
+  [[nodiscard]] bool add_after(std::int64_t last, nlohmann::json entry, bool replaces_earlier) const;
   void overwrite(std::int64_t number, nlohmann::json entry) const;
   void clear() const;
 

@@ -42,7 +42,8 @@ class LakeState {
   const Options& options_;
   Journal journal_;
   std::int64_t number_ = 0;
-  /// Entries and records since the last whole entry.
+  bool has_failed_ = false;
+  /// Entries since the last whole one.
   std::size_t since_whole_ = 0;
 };
 

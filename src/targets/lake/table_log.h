@@ -27,6 +27,8 @@ struct Stamp {
   Position position;
   /// The next `_tc_seq`.
   std::int64_t next_seq = 1;
+  /// Another writer may have deleted rows of a log below this `_tc_seq`.
+  std::int64_t whole_from_seq = 0;
 
   bool operator==(const Stamp&) const = default;
 };
@@ -54,6 +56,12 @@ class TableLog {
   [[nodiscard]] const std::optional<Stamp>& stamp() const { return stamp_; }
   /// Whether another writer has changed its rows since our last commit.
   [[nodiscard]] bool has_foreign_changes() const { return has_foreign_changes_; }
+  /// Whether it has been taken back to an earlier version since then.
+  [[nodiscard]] bool is_restored() const { return is_restored_; }
+  /// Whether its rows can no longer be built upon.
+  [[nodiscard]] bool is_spoiled(Mode mode) const {
+    return is_restored_ || (has_foreign_changes_ && mode == Mode::merge);
+  }
   /// Each column's stored name and type text.
   [[nodiscard]] virtual std::map<std::string, std::string> columns() const = 0;
   /// Why it cannot be written, as the end of a sentence. Empty if it can.
@@ -77,6 +85,7 @@ class TableLog {
   std::map<std::string, DataFile> files_;
   std::optional<Stamp> stamp_;
   bool has_foreign_changes_ = false;
+  bool is_restored_ = false;
 };
 
 /// Reads the table in `folder`, which need not exist. `store` and `options` must outlive the result.

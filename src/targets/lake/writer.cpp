@@ -87,8 +87,8 @@ class LakeWriter final : public Writer {
     const Stamp stamp = log.stamp().value_or(Stamp());
     if (stamp.pipeline != state_->pipeline) return "its copy is gone from the lake";
     if (stamp.era != state_->era) return "an earlier copy was cut short";
-    const bool is_behind = stamp.position < state_->positions[name];
-    if (is_behind || (log.has_foreign_changes() && options_.mode == Mode::merge)) {
+    const bool is_behind = stamp.position < state_->positions[name] || log.is_restored();
+    if (is_behind || log.is_spoiled(options_.mode)) {
       throw Error(ErrorKind::needs_operator,
                   std::format("{} {}.", store_->url(options_.table_folder(name)),
                               is_behind ? "was rolled back" : "has had its rows changed by another writer"),
@@ -190,7 +190,7 @@ class LakeWriter final : public Writer {
       throw TableError(name, std::format("Cannot write {} any more: {}", name.text(), obstacle),
                        "Undo that change to the table.");
     }
-    if (log.has_foreign_changes() && options_.mode == Mode::merge) {
+    if (log.is_spoiled(options_.mode)) {
       throw Error(ErrorKind::transient,
                   std::format("Another writer has changed the rows of {} in the lake.", name.text()),
                   "Let nothing else change them.");

@@ -2,9 +2,9 @@
 create table account (id int primary key, name text);
 create domain upcoming as timestamptz check (value >= now());
 create domain today_on as timestamptz check (value >= current_timestamp);
-create table history (id int primary key, was account, due upcoming, also today_on, note xml);
+create table history (id int primary key, was account, due upcoming, also today_on);
 insert into account values (1, 'a');
-insert into history select i, account, now(), now(), E'\n\n<a/>' from account, generate_series(1, 500) i;
+insert into history select i, account, now(), now() from account, generate_series(1, 500) i;
 analyze history;
 -- then
-insert into history select 0, account, now(), now(), '<b/>' from account;
+insert into history select 0, account, now(), now() from account;

@@ -94,7 +94,6 @@ _PARSERS: dict[str, Parser] = {
     "int2": int,
     "int4": int,
     "int8": int,
-    "oid": int,
     "float4": lambda text: struct.unpack("f", struct.pack("f", float(text)))[0],
     "float8": float,
     "bytea": lambda text: bytes.fromhex(text[2:]),

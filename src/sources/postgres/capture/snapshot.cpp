@@ -101,10 +101,10 @@ std::string select_list(const ChosenTable& table, bool native) {
   for (const auto& [column, form] : std::views::zip(table.schema.columns, table.forms)) {
     const std::string name = pg::identifier(column.name);
     // concat calls the type's output function, as the log does. A cast to text may do something else.
-    // Only xml's cast is the more exact of the two.
+    // Only xml's is the more exact of the two, which serves where rows need not equal the log's to be found.
     if (form == pg::BinaryForm::same || (native && column.has_native_form)) {
       list.push_back(name);
-    } else if (column.declared_type == "xml") {
+    } else if (column.declared_type == "xml" && !table.schema.key.empty()) {
       list.push_back(name + "::text");
     } else {
       list.push_back(std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", name));

@@ -29,6 +29,12 @@ class DeltaLog final : public TableLog {
         application_("twincommit/" + options.pipeline),
         log_(store, folder_) {
     log_.read_checkpoint(snapshot_);
+    // A checkpoint does not tell who changed the rows.
+    if (snapshot_.transactions.contains(application_)) {
+      for (std::int64_t version = number("/version") + 1; version <= snapshot_.version; ++version) {
+        note_writer(log_.read_commit(version).value_or(std::vector<Json>()));
+      }
+    }
     catch_up();
     // A first copy that was cut short leaves files, and no log.
     has_other_files_ = snapshot_.version < 0 && std::ranges::any_of(
@@ -71,7 +77,7 @@ class DeltaLog final : public TableLog {
   }
 
   void commit(const TableCommit& commit) override {
-    std::vector<Json> actions = stamp_actions("WRITE", commit.stamp);
+    std::vector<Json> actions = stamp_actions("WRITE", commit.stamp, snapshot_.version + 1);
     const Json metadata = metadata_for(snapshot_, commit, options_);
     if (const Json protocol = protocol_for(snapshot_, metadata); protocol != snapshot_.protocol) {
       if (protocol.contains("writerFeatures"))
@@ -89,7 +95,7 @@ class DeltaLog final : public TableLog {
   void fence(std::int64_t epoch) override {
     Stamp stamp = stamp_.value_or(Stamp());
     stamp.epoch = epoch;
-    write(stamp_actions(kFence, stamp));
+    write(stamp_actions(kFence, stamp, number("/version")));
   }
 
  private:
@@ -105,38 +111,47 @@ class DeltaLog final : public TableLog {
   }
 
   void apply(const std::vector<Json>& actions) {
+    for (const Json& action : actions) snapshot_.apply(action);
+    ++snapshot_.version;
+    note_writer(actions);
+  }
+
+  void note_writer(const std::vector<Json>& actions) {
     bool is_ours = false;
     bool is_fence = false;
     bool changes_rows = false;
     for (const Json& action : actions) {
-      snapshot_.apply(action);
       for (const auto& [type, body] : action.items()) {
         if (type == "txn" && body.at("appId") == application_) is_ours = true;
         if (type == "commitInfo" && body.value("operation", Json()) == kFence) is_fence = true;
+        if (type == "commitInfo" && body.value("operation", Json()) == "RESTORE") is_restored_ = true;
         if ((type == "add" || type == "remove") && body.value("dataChange", true)) changes_rows = true;
       }
     }
     if (is_ours ? !is_fence : changes_rows) has_foreign_changes_ = !is_ours;
-    ++snapshot_.version;
+    if (is_ours && !is_fence) is_restored_ = false;
+  }
+
+  [[nodiscard]] std::int64_t number(const char* part) const {
+    const auto found = snapshot_.transactions.find(application_ + part);
+    return found == snapshot_.transactions.end() ? 0 : found->second.at("version").get<std::int64_t>();
   }
 
   void summarize() {
     files_.clear();
     for (const auto& [name, add] : snapshot_.adds) files_[name] = {.name = name, .bytes = add.at("size")};
     if (!snapshot_.transactions.contains(application_)) return;
-    const auto number = [&](const char* part) -> std::int64_t {
-      const auto found = snapshot_.transactions.find(application_ + part);
-      return found == snapshot_.transactions.end() ? 0 : found->second.at("version").get<std::int64_t>();
-    };
     stamp_ = Stamp{.pipeline = number("/id"),
                    .epoch = number("/epoch"),
                    .era = number("/era"),
                    .position = {.low = static_cast<std::uint64_t>(number(""))},
-                   .next_seq = number("/seq")};
+                   .next_seq = number("/seq"),
+                   .whole_from_seq = number("/whole")};
   }
 
   /// Only `txn` actions outlast a checkpoint at every protocol version, so each part of the stamp is one.
-  [[nodiscard]] std::vector<Json> stamp_actions(const char* operation, const Stamp& stamp) const {
+  [[nodiscard]] std::vector<Json> stamp_actions(const char* operation, const Stamp& stamp,
+                                                std::int64_t last_write) const {
     if (stamp.position != Position{.low = stamp.position.low & INT64_MAX})
       throw std::logic_error("a position has more than 63 bits");
     std::vector<Json> actions{{{"commitInfo",
@@ -149,10 +164,12 @@ class DeltaLog final : public TableLog {
                                                                             {"/id", stamp.pipeline},
                                                                             {"/epoch", stamp.epoch},
                                                                             {"/era", stamp.era},
-                                                                            {"/seq", stamp.next_seq}});
-    for (const auto& [part, number] : parts) {
+                                                                            {"/seq", stamp.next_seq},
+                                                                            {"/whole", stamp.whole_from_seq},
+                                                                            {"/version", last_write}});
+    for (const auto& [part, value] : parts) {
       actions.push_back(
-          {{"txn", {{"appId", application_ + part}, {"version", number}, {"lastUpdated", now_ms()}}}});
+          {{"txn", {{"appId", application_ + part}, {"version", value}, {"lastUpdated", now_ms()}}}});
     }
     return actions;
   }
@@ -204,14 +221,15 @@ class DeltaLog final : public TableLog {
     if (snapshot_.version >= 0 && !store_.exists(log_.commit_key(snapshot_.version))) throw conflict();
     while (!store_.create(log_.commit_key(snapshot_.version + 1), bytes)) {
       const std::optional<Stamp> known = stamp_;
+      has_foreign_changes_ = is_restored_ = false;  // This commit answers those that came before it.
       const std::vector<Json> winners = catch_up();
       if (stamp_ != known) throw overtaken(store_.url(folder_));
       const auto is_in_the_way = [&](const Json& action) {
         return action.contains("protocol") || action.contains("metaData") ||
                (action.contains("remove") && touched.contains(file_name_of(action.at("remove"))));
       };
-      if (winners.empty() || std::ranges::any_of(winners, is_in_the_way) ||
-          (has_foreign_changes_ && options_.mode == Mode::merge))
+      if (winners.empty() || std::ranges::any_of(winners, is_in_the_way) || has_foreign_changes_ ||
+          is_restored_)
         throw conflict();
     }
     apply(actions);

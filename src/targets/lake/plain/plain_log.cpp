@@ -44,7 +44,7 @@ class PlainLog final : public TableLog {
     Stamp stamp = stamp_.value_or(Stamp{.pipeline = writer.pipeline, .era = writer.era});
     stamp.pipeline = writer.pipeline;
     stamp.epoch = writer.epoch;
-    save(stamp, /*has_files=*/false);
+    if (!try_save(stamp, /*has_files=*/false)) throw overtaken(store_.url(folder_));
     for (const auto& [epoch, name] : std::exchange(unfinished_, {})) {
       if (epoch <= writer.epoch) store_.remove(folder_ + name);
     }
@@ -63,13 +63,19 @@ class PlainLog final : public TableLog {
       }
       files_[added.file.name] = added.file;
     }
-    save(commit.stamp, /*has_files=*/true);
+    if (try_save(commit.stamp, /*has_files=*/true)) return;
+    // The instance that took over writes these rows again, and did not see the files.
+    if (const PlainLog now(store_, folder_);
+        !commit.added.empty() && !now.files().contains(commit.added.front().file.name)) {
+      for (const NewFile& added : commit.added) store_.remove(folder_ + added.file.name);
+    }
+    throw overtaken(store_.url(folder_));
   }
 
   void fence(std::int64_t epoch) override {
     Stamp stamp = stamp_.value_or(Stamp());
     stamp.epoch = epoch;
-    save(stamp, /*has_files=*/false);
+    if (!try_save(stamp, /*has_files=*/false)) throw overtaken(store_.url(folder_));
   }
 
  private:
@@ -108,7 +114,7 @@ class PlainLog final : public TableLog {
     }
   }
 
-  void save(const Stamp& stamp, bool has_files) {
+  [[nodiscard]] bool try_save(const Stamp& stamp, bool has_files) {
     if (has_files) last_batches_[stamp.epoch] = ++batch_;
     if (last_batches_.size() > kOwnersKept) {
       last_batches_.erase(last_batches_.begin());
@@ -118,10 +124,11 @@ class PlainLog final : public TableLog {
         {"pipeline", stamp.pipeline},        {"epoch", stamp.epoch},        {"era", stamp.era},
         {"position", stamp.position.text()}, {"next_seq", stamp.next_seq},  {"batch", batch_},
         {"last_batches", last_batches_},     {"first_epoch", first_epoch_}, {"columns", columns_}};
-    if (!journal_.add(++number_, entry, /*replaces_earlier=*/true)) throw overtaken(store_.url(folder_));
+    if (!journal_.add_after(number_++, entry, /*replaces_earlier=*/true)) return false;
     stamp_ = stamp;
     // The journal decides, as it can be compared and swapped. This is the same under a name that stays.
     store_.put(folder_ + "_twincommit/_checkpoint", entry.dump());
+    return true;
   }
 
   ObjectStore& store_;
