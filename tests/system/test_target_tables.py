@@ -143,5 +143,7 @@ def test_a_column_that_is_generated_otherwise_is_refused(pipeline: Pipeline) -> 
 
 
 def test_xml_is_copied_as_it_is_stored(pipeline: Pipeline) -> None:
-    pipeline.source.execute(r"create table doc (id int primary key, x xml); insert into doc values (1, E'\n\n<a/>')")
+    pipeline.source.execute(
+        r"create table doc (id int primary key, x xml); insert into doc values (1, E'\n\n<a/>')"
+    )
     pipeline.sync()

@@ -1,5 +1,7 @@
 #include <arrow/array.h>
 #include <arrow/buffer.h>
+#include <arrow/compute/cast.h>
+#include <arrow/compute/exec.h>
 #include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
@@ -67,14 +69,12 @@ std::unique_ptr<parquet::arrow::FileReader> open(std::shared_ptr<arrow::io::Rand
   return ok(builder.memory_pool(pool())->properties(arrow_properties)->Build());
 }
 
-/// Whether an array has the memory layout of the type that we write.
-bool is_laid_out_as(const arrow::DataType& found, const arrow::DataType& wanted) {
-  if (found.id() != wanted.id()) return false;
-  if (found.id() == arrow::Type::LIST)
-    return is_laid_out_as(*found.field(0)->type(), *wanted.field(0)->type());
-  if (found.id() == arrow::Type::TIMESTAMP)
-    return static_cast<const arrow::TimestampType&>(found).unit() == arrow::TimeUnit::MICRO;
-  return found.Equals(wanted);
+/// Another engine's file can have the same values in another layout. Null if they are not the same.
+ArrayPtr as_ours(const ArrayPtr& array, const LakeColumn& column) {
+  const auto type = arrow_type(column);
+  if (!array || array->type()->Equals(type)) return array;
+  arrow::compute::ExecContext context(pool());
+  return arrow::compute::Cast(*array, type, arrow::compute::CastOptions::Safe(), &context).ValueOr(nullptr);
 }
 
 }  // namespace
@@ -109,9 +109,9 @@ void ParquetReader::scan(const LakeSchema& schema, std::span<const std::size_t> 
     std::vector<ArrayPtr> arrays(schema.columns().size());
     for (const std::size_t at : columns) {
       const LakeColumn& column = schema.columns()[at];
-      arrays[at] = batch.GetColumnByName(column.stored_name);
-      if (arrays[at] ? is_laid_out_as(*arrays[at]->type(), *arrow_type(column)) : at == schema.rescued())
-        continue;
+      const ArrayPtr found = batch.GetColumnByName(column.stored_name);
+      arrays[at] = as_ours(found, column);
+      if (arrays[at] || (!found && at == schema.rescued())) continue;
       throw TableError(schema.source().name,
                        std::format("{} lacks the column {}, or has it in another type.", name_, column.name),
                        "Let nothing else write that table.");

@@ -1,0 +1,50 @@
+#include "targets/lake/index/key_index.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+#include "io/file.h"
+
+namespace tc::lake {
+namespace {
+
+/// Few keys, so that each has many rows.
+KeyHash hash_of(std::uint64_t key) { return {.high = key * 0x9E37'79B9'7F4A'7C15, .low = key}; }
+
+std::multiset<std::uint32_t> rows_with(KeyIndex& index, std::uint64_t key) {
+  std::multiset<std::uint32_t> rows;
+  const std::vector<IndexEntry> probes{{.hash = hash_of(key)}};
+  index.search(probes, [&](std::size_t /*probe*/, const IndexEntry& entry) {
+    rows.insert(entry.row);
+    return true;
+  });
+  return rows;
+}
+
+TEST(KeyIndex, FindsEveryRowThroughMergesAndRestarts) {
+  const CacheFolder cache(testing::TempDir(), unique_name());
+  std::map<std::uint64_t, std::multiset<std::uint32_t>> expected;
+  std::uint32_t row = 0;
+  for (unsigned commit = 0; commit < 30; ++commit) {
+    std::mt19937 random(commit);
+    KeyIndex index(cache.of_table("t"), "shape");
+    const FileId file = index.id_for(std::to_string(commit));
+    std::vector<IndexEntry> entries;
+    for (auto left = random() % 3000; left > 0; --left) {
+      const std::uint64_t key = random() % 50;
+      entries.push_back({.hash = hash_of(key), .file = file, .row = ++row});
+      expected[key].insert(row);
+    }
+    index.add(entries);
+    index.tidy([](const IndexEntry& /*entry*/) { return false; });
+    index.save();
+    for (std::uint64_t key = 0; key <= 50; ++key) ASSERT_EQ(rows_with(index, key), expected[key]) << commit;
+  }
+  EXPECT_TRUE(KeyIndex(cache.of_table("t"), "another shape").is_empty());
+  cache.remove();
+}
+
+}  // namespace
+}  // namespace tc::lake
