@@ -18,7 +18,8 @@ Journal owners(ObjectStore& store, const Options& options) {
 }
 
 bool has_ended(const Json& entry) {
-  return entry.is_object() && (entry.at("process") == "" || ProcessMark::is_gone(entry.at("process")));
+  return entry.is_object() &&
+         (entry.at("process").get<std::string>().empty() || ProcessMark::is_gone(entry.at("process")));
 }
 
 }  // namespace

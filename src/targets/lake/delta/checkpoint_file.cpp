@@ -15,12 +15,12 @@ using Json = nlohmann::json;
 
 std::shared_ptr<arrow::DataType> action_type() {
   using arrow::struct_;
-  const auto text = arrow::utf8();
+  const auto& text = arrow::utf8();
   const auto texts = arrow::list(arrow::field("element", text));
   const auto map = arrow::map(text, text);
-  const auto small = arrow::int32();
-  const auto large = arrow::int64();
-  const auto flag = arrow::boolean();
+  const auto& small = arrow::int32();
+  const auto& large = arrow::int64();
+  const auto& flag = arrow::boolean();
   const auto vector = struct_({{"storageType", text},
                                {"pathOrInlineDv", text},
                                {"offset", small},

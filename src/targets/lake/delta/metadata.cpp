@@ -148,8 +148,8 @@ Json protocol_for(const DeltaSnapshot& snapshot, const Json& metadata) {
     if (type_text(field.at("type")).contains("timestamp_ntz")) needed.insert("timestampNtz");
   }
 
-  const Json present = snapshot.protocol.is_null() ? Json{{"minReaderVersion", 1}, {"minWriterVersion", 2}}
-                                                   : snapshot.protocol;
+  Json present = snapshot.protocol.is_null() ? Json{{"minReaderVersion", 1}, {"minWriterVersion", 2}}
+                                             : snapshot.protocol;
   auto writers = present.value("writerFeatures", std::set<std::string>());
   auto readers = present.value("readerFeatures", std::set<std::string>());
   const int version = present.at("minWriterVersion");

@@ -44,9 +44,10 @@ class StoredFile final : public arrow::io::RandomAccessFile {
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(std::int64_t size) override {
-    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(size, pool()));
-    ARROW_ASSIGN_OR_RAISE(size, Read(size, buffer->mutable_data()));
-    return arrow::SliceBuffer(std::move(buffer), 0, size);
+    const std::shared_ptr<arrow::Buffer> buffer = ok(arrow::AllocateBuffer(size, pool()));
+    return Read(size, buffer->mutable_data()).Map([&](std::int64_t read) {
+      return arrow::SliceBuffer(buffer, 0, read);
+    });
   }
 
  private:
