@@ -160,7 +160,8 @@ YAML::Node parse_yaml(const std::string& text, const std::string& file) {
     throw Error(ErrorKind::usage,
                 std::format("{}, line {}: this is not valid YAML ({}).", file, error.mark.line + 1,
                             error.msg.substr(0, error.msg.find(':'))),
-                "Indent with spaces and not tabs, and put quotes around a value that starts with * or { or "
+                "Use plain spaces (no tabs or no-break spaces), LF or CRLF line ends, and no code fences. "
+                "Put quotes around a value that starts with * or { or "
                 "has a colon.");
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
