@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from azure.core.exceptions import ResourceNotFoundError
+from azure.core import MatchConditions
+from azure.core.exceptions import ResourceModifiedError, ResourceNotFoundError
 from azure.storage.blob import ContainerClient
 
 from tests.system.support.instance import Json
@@ -98,8 +99,12 @@ class Container:
         listed = {blob.name: blob.etag for blob in self._client.list_blobs()}
         for name in self._downloaded.keys() - listed.keys():
             (root / name).unlink(missing_ok=True)
-        for name, _ in listed.items() - self._downloaded.items():
+        for name, etag in listed.items() - self._downloaded.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(ResourceNotFoundError):
-                (root / name).write_bytes(self._client.download_blob(name).readall())
+            # A newer _last_checkpoint than the one listed would name a checkpoint that this copy lacks.
+            with suppress(ResourceNotFoundError, ResourceModifiedError):
+                blob = self._client.download_blob(
+                    name, etag=etag, match_condition=MatchConditions.IfNotModified
+                )
+                (root / name).write_bytes(blob.readall())
         self._downloaded = listed
