@@ -116,6 +116,7 @@ void Applier::commit(BatchEnd end) {
     status.position = context_.source.describe(checkpoint_.position);
     status.counters.changes += batch.changes;
     status.counters.transactions += batch.transactions;
+    status.counters.spilled_bytes = context_.budget.spilled_bytes;
     if (batch.changes > 0) ++status.counters.batches.at(std::to_underlying(end));
   });
 }

@@ -31,7 +31,7 @@ def batches(instance: Instance, reason: str) -> float:
 def test_max_rows_closes_a_batch(pipeline: Pipeline) -> None:
     instance = apply_backlog(pipeline, {"max_rows": 100}, transactions=3000)
     assert max(commit_sizes(pipeline)) == 100
-    assert batches(instance, "max_rows") > 0
+    wait_until(lambda: batches(instance, "max_rows"), "the batches are counted")
 
 
 def test_max_rows_never_splits_a_transaction(pipeline: Pipeline) -> None:
@@ -41,7 +41,7 @@ def test_max_rows_never_splits_a_transaction(pipeline: Pipeline) -> None:
 
 def test_flush_interval_closes_a_batch(pipeline: Pipeline) -> None:
     instance = apply_backlog(pipeline, {"flush_interval": "1ms"}, transactions=30_000)
-    assert batches(instance, "flush_interval") > 0
+    wait_until(lambda: batches(instance, "flush_interval"), "the batches are counted")
     assert batches(instance, "max_rows") == 0
     assert len(commit_sizes(pipeline)) > 1
 
@@ -60,6 +60,7 @@ def test_max_txn_memory_bytes_decides_what_spills(pipeline: Pipeline, limit: str
     instance = pipeline.stream()
     pipeline.source.execute(big_rows(10))
     pipeline.wait_equal(instance)
+    instance.wait_counted("changes_total")
     assert (instance.metric("spilled_bytes_total") > 0) == spills
 
 

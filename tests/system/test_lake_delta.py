@@ -175,7 +175,7 @@ def test_a_table_gains_the_rescued_column_when_it_needs_it(lake: Lake) -> None:
     lake.wait_equal(instance)
     rescued = {row["id"]: row["_tc_rescued"] and json.loads(row["_tc_rescued"]) for row in lake.rows("item")}
     assert rescued == {1: None, 2: {"day": "infinity"}}
-    assert instance.metric("rescued_values_total") == 1
+    assert instance.wait_counted("rescued_values_total") == 1
 
 
 def test_keys_that_are_rescued_to_one_value_stay_apart(lake: Lake) -> None:

@@ -61,6 +61,11 @@ class Instance:
         found = re.search(rf"^twincommit_{re.escape(name)} (\S+)", self.request("/metrics")[1], re.MULTILINE)
         return float(found[1]) if found else 0
 
+    def wait_counted(self, name: str) -> float:
+        """The first value above 0. Work is counted just after readers can see it."""
+        wait_until(lambda: self.metric(name), f"{name} rises")
+        return self.metric(name)
+
     def peak_memory_bytes(self) -> int:
         [kibibytes] = re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{self.process.pid}/status").read_text())
         return int(kibibytes) * 1024
