@@ -20,8 +20,11 @@ dependencies:
   - croaring=4.7.0
   - libabseil=20260526.0
   - libarrow=25.0.0
+  - libboost-headers=1.88.0  # for libthrift
+  - libcurl=8.23.0
   - libparquet=25.0.0
   - libpq=18.6
+  - libthrift=0.22.0
   - nlohmann_json=3.12.0
   - openssl=3.6.5
   - prometheus-cpp=1.3.0

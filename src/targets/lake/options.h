@@ -6,12 +6,14 @@
 #include <string>
 
 #include "clients/azure/blob_store.h"
+#include "io/clock.h"
 #include "model/bytes.h"
 #include "model/schema.h"
+#include "targets/lake/catalog_options.h"
 
 namespace tc::lake {
 
-enum class Format : std::uint8_t { delta, parquet };
+enum class Format : std::uint8_t { delta, iceberg, parquet };
 enum class Mode : std::uint8_t { merge, append };
 /// Each gives up more than the one before, for narrower readers.
 enum class Compatibility : std::uint8_t { standard, fabric, synapse };
@@ -25,7 +27,12 @@ struct Options {
   Format format = Format::delta;
   Mode mode = Mode::merge;
   Compatibility compatibility = Compatibility::standard;
+  /// For Iceberg.
+  int format_version = 2;
+  CatalogOptions catalog;
   std::uint64_t target_file_bytes = 128 * kMiB;
+  Duration maintenance_interval = 6h;
+  Duration retain_snapshots = 7 * 24h;
   std::filesystem::path spill_dir;
 
   /// These end in `/`.
