@@ -10,7 +10,7 @@ from pathlib import Path
 
 from psycopg import sql
 
-from tools.lake import delta_differences, query_deltalake, query_duckdb, table_folder
+from tools.lake import mirror_differences, query_deltalake, query_duckdb, table_folder
 from tools.replicator import Failure, Pipeline, Process, background, delta_target, run_main
 from tools.servers import BINARY, ROOT, Server
 
@@ -66,7 +66,7 @@ def compare(source: Server, lake: Path) -> None:
         print(
             f"    {table:<17} source {row_count(source, table):>7,}   lake {lake_row_count(lake, table):>7,}"
         )
-    if found := delta_differences(source.url(DATABASE), lake):
+    if found := mirror_differences(source.url(DATABASE), lake):
         raise Failure("the lake differs from the source:\n" + "\n".join(found))
     print("    Both sides are equal, row for row.")
 

@@ -1,11 +1,13 @@
 """Reads lake tables on local disk through programs that share no code with the replicator."""
 
+import json
 import re
 import shutil
 import tempfile
 from functools import cache
 from importlib.metadata import files
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import psycopg
@@ -13,6 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, QueryBuilder
 from psycopg import sql
+from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
+from pyiceberg.table import StaticTable
 
 from tools.compare import user_tables
 
@@ -26,14 +30,25 @@ def table_folder(root: Path, schema: str, table: str) -> Path:
     return root / escaped(schema) / escaped(table)
 
 
+def hinted_metadata(folder: Path) -> Path | None:
+    """The current metadata file of an Iceberg table that has no catalog. None if there is no such table."""
+    hint = folder / "metadata/version-hint.text"
+    return hint.with_name(f"v{int(hint.read_text())}.metadata.json") if hint.exists() else None
+
+
+def iceberg_metadata(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes()))
+
+
 @cache
 def _duckdb() -> duckdb.DuckDBPyConnection:
-    """Its Delta extension comes from a Python package, so nothing is downloaded."""
-    [extension] = (
-        file for file in files("duckdb-extension-delta") or [] if file.suffix == ".duckdb_extension"
-    )
+    """Its extensions come from Python packages, so nothing is downloaded."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.load_extension(str(extension.locate()))
+    for name in ("delta", "avro", "iceberg"):
+        [extension] = (
+            file for file in files(f"duckdb-extension-{name}") or [] if file.suffix == ".duckdb_extension"
+        )
+        connection.load_extension(str(extension.locate()))
     connection.execute("SET GLOBAL TimeZone = 'UTC'")
     return connection
 
@@ -42,12 +57,45 @@ def _literal(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
-def query_duckdb(folder: Path, query: str = "SELECT * FROM t") -> pa.Table:
-    """Runs a query in which `t` is the Delta table."""
+def _scan(table: Path) -> str:
+    if table.is_file():
+        return f"iceberg_scan({_literal(table)})"
+    metadata = hinted_metadata(table)
+    return f"iceberg_scan({_literal(metadata)})" if metadata else f"delta_scan({_literal(table)})"
+
+
+def query_duckdb(table: Path, query: str = "SELECT * FROM t") -> pa.Table:
+    """Runs a query in which `t` is the table: a Delta or Iceberg folder, or an Iceberg metadata file."""
     with _duckdb().cursor() as cursor, tempfile.TemporaryDirectory() as scratch:
-        if not str(folder).isascii():  # DuckDB drops such characters from the paths of data files.
-            folder = Path(shutil.copytree(folder, Path(scratch) / "table"))
-        return cursor.execute(f"WITH t AS (FROM delta_scan({_literal(folder)})) {query}").to_arrow_table()
+        # DuckDB drops such characters from the paths of Delta's data files.
+        if not str(table).isascii() and (table / "_delta_log").exists():
+            table = Path(shutil.copytree(table, Path(scratch) / "table"))
+        return cursor.execute(f"WITH t AS (FROM {_scan(table)}) {query}").to_arrow_table()
+
+
+class CopiedFileIO(PyArrowFileIO):
+    """Finds the files of the table at the property `location` in the local folder `copy`."""
+
+    def new_input(self, location: str) -> PyArrowFile:
+        if location.startswith(inside := self.properties["location"].rstrip("/") + "/"):
+            location = f"{self.properties['copy']}/{location.removeprefix(inside)}"
+        if not location.startswith("/"):
+            raise ValueError(f"{location} is outside the table {inside}")
+        return super().new_input(location)
+
+
+def open_pyiceberg(metadata: Path) -> StaticTable:
+    """The table may be a downloaded copy, whose metadata names the files by their first place."""
+    properties = {
+        "py-io-impl": f"{__name__}.{CopiedFileIO.__name__}",
+        "location": iceberg_metadata(metadata)["location"],
+        "copy": str(metadata.parent.parent),
+    }
+    return StaticTable.from_metadata(str(metadata), properties)
+
+
+def read_pyiceberg(metadata: Path, condition: str = "true", snapshot: int | None = None) -> pa.Table:
+    return open_pyiceberg(metadata).scan(condition, snapshot_id=snapshot).to_arrow()
 
 
 def query_deltalake(folder: Path, query: str = "SELECT * FROM t") -> pa.Table:
@@ -79,8 +127,8 @@ def _export(source_url: str, schema: str, table: str, path: Path) -> list[str]:
         return [column.name for column in cursor.execute(rows + sql.SQL(" LIMIT 0")).description or []]
 
 
-def delta_differences(source_url: str, root: Path) -> list[str]:
-    """One line for each source table whose rows differ in its Delta mirror.
+def mirror_differences(source_url: str, root: Path) -> list[str]:
+    """One line for each source table whose rows differ in its Delta or Iceberg mirror.
 
     Made for millions of rows of everyday types: DuckDB parses the source's text into the lake's types, so
     this knows nothing of arrays, binary or rescued values.
@@ -90,7 +138,7 @@ def delta_differences(source_url: str, root: Path) -> list[str]:
         export = Path(scratch) / "table.csv"
         for name in user_tables(source_url):
             schema, table = name.split(".", 1)
-            lake = f"delta_scan({_literal(table_folder(root, schema, table))})"
+            lake = _scan(table_folder(root, schema, table))
             types = {row[0]: row[1] for row in cursor.execute(f"DESCRIBE FROM {lake}").fetchall()}
             if (columns := _export(source_url, schema, table, export)) != list(types):
                 found.append(f"{name}: columns are {columns}, but {list(types)} in the lake")

@@ -8,10 +8,8 @@ import pytest
 pytest.register_assert_rewrite("tests.system.support")
 
 from tests.system.support.lab import Lab, SharedServers  # noqa: E402
-from tests.system.support.lake import Readers  # noqa: E402
 from tests.system.support.pipeline import Pipeline  # noqa: E402
 from tests.system.support.spark import Spark  # noqa: E402
-from tools.lake import query_deltalake, query_duckdb  # noqa: E402
 from tools.servers import BINARY  # noqa: E402
 
 
@@ -38,16 +36,19 @@ def shared_servers() -> Iterator[SharedServers]:
 
 
 @pytest.fixture(scope="session")
-def delta_readers(full: bool, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Readers]:
-    with Spark(tmp_path_factory.mktemp("spark")) as spark:
-        yield {"deltalake": query_deltalake, "DuckDB": query_duckdb} | (
-            {"Spark": spark.query} if full else {}
-        )
+def spark_if_full(full: bool, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Spark | None]:
+    with Spark(tmp_path_factory.mktemp("spark")) as made:
+        yield made if full else None
+
+
+@pytest.fixture(scope="session")
+def spark(spark_if_full: Spark | None) -> Spark:
+    return spark_if_full or pytest.skip("Spark runs only under --full")
 
 
 @pytest.fixture
-def lab(shared_servers: SharedServers, tmp_path: Path, delta_readers: Readers) -> Iterator[Lab]:
-    with Lab(shared_servers, tmp_path, delta_readers) as made:
+def lab(shared_servers: SharedServers, tmp_path: Path, spark_if_full: Spark | None) -> Iterator[Lab]:
+    with Lab(shared_servers, tmp_path, spark_if_full) as made:
         yield made
 
 

@@ -17,7 +17,7 @@ from tests.system.support.azure_mocks import (
 from tests.system.support.azurite import ACCOUNT_KEY, Certificate, Container, azurite
 from tests.system.support.bank import open_bank, transfers
 from tests.system.support.lab import Lab
-from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake import MAIN_KINDS, Kind, Lake
 from tests.system.support.lake_bank import assert_books_are_right, kill_at_random, wait_for_new_transfers
 from tests.system.support.tables import ITEM
 from tools.lake import data_files, query_deltalake
@@ -82,7 +82,7 @@ def lake_behind(proxy: FaultyProxy, lab: Lab, endpoint: str, kind: Kind = Kind.M
     return lake
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", MAIN_KINDS)
 def test_a_pipelines_life_under_an_account_key(lab: Lab, endpoint: str, kind: Kind) -> None:
     lake = lab.lake(kind, storage=Container(endpoint))
     lake.source.execute(
@@ -172,7 +172,7 @@ def test_check_names_the_missing_role(lab: Lab, endpoint: str, proxy: FaultyProx
     lake.command("check").assert_refused("Storage Blob Data Contributor", "ACL")
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", MAIN_KINDS)
 def test_a_commit_whose_reply_is_lost_counts_once(
     lab: Lab, endpoint: str, proxy: FaultyProxy, kind: Kind
 ) -> None:
@@ -194,7 +194,7 @@ def test_a_commit_whose_reply_is_lost_counts_once(
     lake.assert_copied_once()
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", MAIN_KINDS)
 def test_a_run_goes_on_through_lost_replies_and_throttling(
     lab: Lab, endpoint: str, proxy: FaultyProxy, full: bool, kind: Kind
 ) -> None:
@@ -210,7 +210,7 @@ def test_a_run_goes_on_through_lost_replies_and_throttling(
     assert_books_are_right(lake)
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", MAIN_KINDS)
 def test_random_kills(lab: Lab, endpoint: str, full: bool, kind: Kind) -> None:
     lake = lab.lake(kind, storage=Container(endpoint))
     open_bank(lake.source)

@@ -11,14 +11,14 @@ from deltalake import write_deltalake
 
 from tests.system.support.instance import tables_of
 from tests.system.support.lab import Lab
-from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake import MAIN_KINDS, Kind, Lake
 from tests.system.support.lake_content import Row
 from tests.system.support.tables import ITEM, OTHER
 from tests.system.support.waiting import wait_until
 from tools.lake import query_deltalake
 
 
-@pytest.fixture(params=list(Kind))
+@pytest.fixture(params=MAIN_KINDS)
 def lake(lab: Lab, request: pytest.FixtureRequest) -> Lake:
     made = lab.lake(request.param)
     made.source.execute(ITEM)
@@ -73,7 +73,7 @@ def test_resync_copies_one_table_again(lake: Lake, running: bool) -> None:
     lake.source.execute("update item set note = 'after' where id = 1")
     lake.sync()
     assert [lake.table(f"public.{name}")["copies"] for name in ("item", "other")] == [2, 1]
-    if lake.kind is not Kind.MERGE:
+    if lake.kind.is_log:
         copy = ["truncate", "snapshot", "snapshot", "snapshot"]
         assert [row["_tc_op"] for row in log_of(lake)] == [*copy, *copy, "update"]
 

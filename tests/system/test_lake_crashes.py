@@ -6,13 +6,13 @@ import pytest
 
 from tests.system.support.bank import open_bank, transfers
 from tests.system.support.lab import Lab
-from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake import MAIN_KINDS, Lake
 from tests.system.support.lake_bank import assert_books_are_right, kill_at_random, wait_for_new_transfers
 from tests.system.support.waiting import wait_until
 from tools.servers import free_port
 
 
-@pytest.fixture(params=list(Kind))
+@pytest.fixture(params=MAIN_KINDS)
 def lake(lab: Lab, request: pytest.FixtureRequest) -> Lake:
     made = lab.lake(request.param)
     open_bank(made.source)
@@ -48,7 +48,7 @@ def test_a_frozen_instance_is_replaced_and_commits_nothing_on_waking(lab: Lab) -
     """All kinds at once, to wait only once."""
     source = lab.source()
     open_bank(source)
-    lakes = [lab.lake(kind, source) for kind in Kind]
+    lakes = [lab.lake(kind, source) for kind in MAIN_KINDS]
     frozen = [lake.stream() for lake in lakes]
     with transfers(source):
         for lake, instance in zip(lakes, frozen, strict=True):

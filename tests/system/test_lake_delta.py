@@ -105,8 +105,8 @@ def test_filters_that_use_statistics_miss_no_row(lake: Lake) -> None:
         query = f"select id from t where {condition}"
         wanted = sorted(lake.source.column(query.replace("from t", "from item").replace("double", "float8")))
         assert wanted, condition
-        for name, read in lake.delta_readers.items():
-            if (found := sorted(read(lake.folder("item"), query)["id"].to_pylist())) != wanted:
+        for name, read in lake.readers.items():
+            if (found := sorted(read(lake.entry("item"), condition)["id"].to_pylist())) != wanted:
                 wrong.append(f"{name} finds {found} and not {wanted} where {condition}")
     assert not wrong, "\n".join(wrong)
 

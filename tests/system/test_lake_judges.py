@@ -10,7 +10,7 @@ from deltalake import write_deltalake
 from tests.system.support.lab import Lab
 from tests.system.support.lake_content import expected_tables
 from tests.system.support.tables import ITEM
-from tools.lake import delta_differences
+from tools.lake import mirror_differences
 
 
 def test_the_comparison_accepts_right_rows_and_notices_wrong_ones(lab: Lab) -> None:
@@ -34,7 +34,7 @@ def test_the_comparison_accepts_right_rows_and_notices_wrong_ones(lab: Lab) -> N
     write_deltalake(lake.folder("heap"), pa.table(right))
     assert lake.differences() == []
     write_deltalake(lake.folder("heap"), pa.table(right), mode="append")
-    assert len(lake.differences()) == len(lake.delta_readers)
+    assert len(lake.differences()) == len(lake.readers)
 
     table = expected_tables(lake.source)["public.heap"]
     for fault in ({"f": [0.0]}, {"n": [1.5]}, {"c": ["a"]}, {"_tc_rescued": [None]}, {"more": [1]}):
@@ -69,6 +69,6 @@ def test_the_fast_comparison_notices(lab: Lab) -> None:
     lake = lab.lake()
     lake.source.execute("create table heap (id int8, note text); insert into heap values (1, ''), (2, null)")
     write_deltalake(lake.folder("heap"), pa.table({"id": [1, 2], "note": ["", None]}))
-    assert delta_differences(lake.source.url, lake.root) == []
+    assert mirror_differences(lake.source.url, lake.root) == []
     lake.source.execute("update heap set note = null")
-    assert len(delta_differences(lake.source.url, lake.root)) == 1
+    assert len(mirror_differences(lake.source.url, lake.root)) == 1

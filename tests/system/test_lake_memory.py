@@ -7,7 +7,7 @@ from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind, Lake
 from tests.system.support.tables import BIG, big_rows
 from tests.system.support.waiting import wait_until
-from tools.lake import delta_differences, query_duckdb
+from tools.lake import mirror_differences, query_duckdb
 
 LIMIT_BYTES = 512 * 2**20
 
@@ -39,7 +39,7 @@ def test_a_huge_transaction_arrives_whole_in_bounded_memory(lab: Lab, full: bool
     assert wait_for_rows(lake, instance, "big", "n = 1") == megabytes * 500
     assert instance.peak_memory_bytes() < LIMIT_BYTES
     if kind is Kind.MERGE:
-        assert delta_differences(lake.source.url, lake.root) == []
+        assert mirror_differences(lake.source.url, lake.root) == []
     lake.assert_copied_once()
 
 
@@ -57,7 +57,7 @@ def test_a_long_table_is_copied_and_indexed_in_bounded_memory(lab: Lab, full: bo
         assert instance.peak_memory_bytes() < LIMIT_BYTES
         instance.stop()
         lake.wipe_spill_dir()
-    assert delta_differences(lake.source.url, lake.root) == []
+    assert mirror_differences(lake.source.url, lake.root) == []
 
 
 def test_many_tables_change_at_once_in_bounded_memory(lab: Lab, full: bool) -> None:
@@ -74,4 +74,4 @@ def test_many_tables_change_at_once_in_bounded_memory(lab: Lab, full: bool) -> N
     for number in range(1, tables + 1):
         assert wait_for_rows(lake, instance, f"t{number}", "true") == rows
     assert instance.peak_memory_bytes() < LIMIT_BYTES
-    assert delta_differences(lake.source.url, lake.root) == []
+    assert mirror_differences(lake.source.url, lake.root) == []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.system.support.lab import Lab
-from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake import MAIN_KINDS, Lake
 from tests.system.support.scenario import OWN_FOLDER, Scenario, scenarios_in
 
 FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
@@ -39,7 +39,7 @@ def own(name: str) -> Scenario:
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(lab: Lab, scenario: Scenario) -> None:
     source = lab.source(options=scenario.source_options)
-    replay(scenario, *(lab.lake(kind, source) for kind in Kind))
+    replay(scenario, *(lab.lake(kind, source) for kind in MAIN_KINDS))
 
 
 @pytest.mark.parametrize("compatibility", ["fabric", "synapse"])
@@ -55,7 +55,7 @@ def test_scenario_for_narrower_readers(lab: Lab, name: str, compatibility: str) 
 @pytest.mark.parametrize("name", ["keyless-look-alikes", "odd-keys", "toast-key-moves"])
 def test_the_disk_holds_only_caches(lab: Lab, name: str) -> None:
     source = lab.source()
-    replay(own(name), *(lab.lake(kind, source) for kind in Kind), wiping=True)
+    replay(own(name), *(lab.lake(kind, source) for kind in MAIN_KINDS), wiping=True)
 
 
 def test_the_oldest_source(lab: Lab) -> None:

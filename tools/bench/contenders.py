@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from tools.lake import delta_differences
+from tools.lake import mirror_differences
 from tools.replicator import Failure, Pipeline, delta_target, postgres_target, wait_until
 from tools.servers import Connection, Server, differences
 
@@ -146,7 +146,7 @@ class Delta(_Ours):
         super().__init__(source, directory, {**delta_target(self._root), **settings})
 
     def differences(self) -> list[str]:
-        return delta_differences(self._source_url, self._root)
+        return mirror_differences(self._source_url, self._root)
 
 
 class BuiltIn:

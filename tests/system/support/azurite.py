@@ -12,8 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from azure.core import MatchConditions
-from azure.core.exceptions import ResourceModifiedError, ResourceNotFoundError
+from azure.core.exceptions import ResourceNotFoundError
 from azure.storage.blob import ContainerClient
 
 from tests.system.support.instance import Json
@@ -24,6 +23,7 @@ from tools.servers import ROOT
 ACCOUNT = "testlake"
 ACCOUNT_KEY = base64.b64encode(secrets.token_bytes(64)).decode()
 
+_POINTERS = ("/_last_checkpoint", "/version-hint.text")
 _NODE = ROOT / ".env/node/bin/node"
 _PROGRAM = ROOT / ".env/azurite/node_modules/.bin/azurite-blob"
 
@@ -96,15 +96,19 @@ class Container:
 
     def download(self, root: Path) -> None:
         """Makes `root` a copy, fetching only what has changed since the last call."""
+        # Pointers come first, so that they name nothing newer than the listing that follows.
+        for name in self._client.list_blob_names():
+            if name.endswith(_POINTERS):
+                self._fetch(name, root)
         listed = {blob.name: blob.etag for blob in self._client.list_blobs()}
         for name in self._downloaded.keys() - listed.keys():
             (root / name).unlink(missing_ok=True)
-        for name, etag in listed.items() - self._downloaded.items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            # A newer _last_checkpoint than the one listed would name a checkpoint that this copy lacks.
-            with suppress(ResourceNotFoundError, ResourceModifiedError):
-                blob = self._client.download_blob(
-                    name, etag=etag, match_condition=MatchConditions.IfNotModified
-                )
-                (root / name).write_bytes(blob.readall())
+        for name, _ in listed.items() - self._downloaded.items():
+            if not name.endswith(_POINTERS):
+                self._fetch(name, root)
         self._downloaded = listed
+
+    def _fetch(self, name: str, root: Path) -> None:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(ResourceNotFoundError):
+            (root / name).write_bytes(self._client.download_blob(name).readall())

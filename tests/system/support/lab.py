@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from tests.system.support.database import Database
-from tests.system.support.lake import Kind, Lake, Readers, Storage
+from tests.system.support.lake import Kind, Lake, Storage
 from tests.system.support.link import Link
 from tests.system.support.pipeline import Pipeline
+from tests.system.support.spark import Spark
 from tools.servers import Server
 
 # Tests crash processes, never the machine, so nothing needs to reach the disk.
@@ -38,9 +39,9 @@ class SharedServers(ExitStack):
 
 
 class Lab(ExitStack):
-    def __init__(self, shared: SharedServers, directory: Path, delta_readers: Readers) -> None:
+    def __init__(self, shared: SharedServers, directory: Path, spark: Spark | None) -> None:
         super().__init__()
-        self._delta_readers = delta_readers
+        self._spark = spark
         self._shared = shared
         self._directory = directory
         self._pipelines = 0
@@ -70,7 +71,7 @@ class Lab(ExitStack):
         self, kind: Kind = Kind.MERGE, source: Database | None = None, storage: Storage | None = None
     ) -> Lake:
         """A pipeline into an empty lake, which is on local disk unless `storage` is given."""
-        lake = Lake(source or self.source(), kind, self._new_directory(), storage, self._delta_readers)
+        lake = Lake(source or self.source(), kind, self._new_directory(), storage, self._spark)
         self.callback(lake.close)
         return lake
 

@@ -1,6 +1,7 @@
 """A pipeline into a lake, and the lake as its readers see it."""
 
 import json
+import re
 import shutil
 import socket
 from collections.abc import Callable, Collection
@@ -14,15 +15,62 @@ from tests.system.support.database import Database
 from tests.system.support.instance import Json
 from tests.system.support.lake_content import Row, expected_tables
 from tests.system.support.pipeline import AnyPipeline
-from tools.lake import data_files, query_deltalake, read_parquet, table_folder
+from tests.system.support.spark import Spark
+from tools.lake import (
+    data_files,
+    hinted_metadata,
+    iceberg_metadata,
+    query_deltalake,
+    query_duckdb,
+    read_parquet,
+    read_pyiceberg,
+    table_folder,
+)
 
-type Readers = dict[str, Callable[[Path, str], pa.Table]]
+# Given what `Lake.entry` returns and a condition, a reader gives the rows that meet it.
+type Reader = Callable[[Path, str], pa.Table]
 
 
 class Kind(StrEnum):
     MERGE = "delta-merge"
     APPEND = "delta-append"
     PARQUET = "parquet-append"
+    ICEBERG2_MERGE = "iceberg2-merge"
+    ICEBERG2_APPEND = "iceberg2-append"
+    ICEBERG3_MERGE = "iceberg3-merge"
+    ICEBERG3_APPEND = "iceberg3-append"
+
+    @property
+    def settings(self) -> Json:
+        table_format, version, mode = re.split(r"(\d?)-", self)
+        return {"format": table_format, "mode": mode} | ({"format_version": int(version)} if version else {})
+
+    @property
+    def is_iceberg(self) -> bool:
+        return self.startswith("iceberg")
+
+    @property
+    def is_log(self) -> bool:
+        return self.endswith("append")
+
+
+ICEBERG_KINDS = [kind for kind in Kind if kind.is_iceberg]
+MIRROR_KINDS = [kind for kind in Kind if not kind.is_log]
+# Each format, mode and Iceberg version, without every combination of them.
+MAIN_KINDS = [Kind.MERGE, Kind.APPEND, Kind.PARQUET, Kind.ICEBERG2_MERGE, Kind.ICEBERG3_APPEND]
+
+
+def _by_sql(query: Callable[[Path, str], pa.Table]) -> Reader:
+    return lambda entry, condition: query(entry, f"select * from t where {condition}")
+
+
+def _readers(kind: Kind, spark: Spark | None, *, is_copy: bool) -> dict[str, Reader]:
+    if kind is Kind.PARQUET:
+        return {"pyarrow": lambda folder, _: read_parquet(folder)}
+    own = {"pyiceberg": read_pyiceberg} if kind.is_iceberg else {"deltalake": _by_sql(query_deltalake)}
+    if kind.is_iceberg and is_copy:  # the others would follow its absolute paths to Azure
+        return own
+    return own | {"DuckDB": _by_sql(query_duckdb)} | ({"Spark": _by_sql(spark.query)} if spark else {})
 
 
 class Storage(Protocol):
@@ -35,18 +83,22 @@ class Storage(Protocol):
 
 
 class Lake(AnyPipeline):
-    """`settings` is the configuration's `target`."""
+    """`settings` is the configuration's `target`.
+
+    With an Iceberg catalog, set `metadata_location` to a function that is given a schema and a table of the
+    source, and returns the URL of its current metadata file, or None if the catalog lacks the table.
+    """
 
     def __init__(
-        self, source: Database, kind: Kind, directory: Path, storage: Storage | None, delta_readers: Readers
+        self, source: Database, kind: Kind, directory: Path, storage: Storage | None, spark: Spark | None
     ) -> None:
         self.kind = kind
         self.root = directory / "lake"
-        self.delta_readers = delta_readers
+        self.readers = _readers(kind, spark, is_copy=storage is not None)
+        self.metadata_location: Callable[[str, str], str | None] | None = None
         self._storage = storage
-        table_format, mode = kind.split("-")
         place = storage.settings if storage else {"type": "local", "root": str(self.root)}
-        self.settings: Json = place | {"format": table_format, "mode": mode, "commit_interval": "200ms"}
+        self.settings: Json = place | kind.settings | {"commit_interval": "200ms"}
         super().__init__(source, self.settings, directory)
         self.root.mkdir()
 
@@ -74,9 +126,33 @@ class Lake(AnyPipeline):
         self.download()
         return table_folder(self.root, "public", table)
 
+    def entry(self, table: str, schema: str = "public") -> Path | None:
+        """What a reader opens: the folder, or Iceberg's current metadata file. None without such a table."""
+        if self.metadata_location:
+            location = self.metadata_location(schema, table)
+            self.download()  # only now, so that the copy has that file
+            return self.local_path(location) if location else None
+        self.download()
+        folder = table_folder(self.root, schema, table)
+        if self.kind.is_iceberg:
+            return hinted_metadata(folder)
+        found = data_files(folder) if self.kind is Kind.PARQUET else any(folder.glob("_delta_log/*.json"))
+        return folder if found else None
+
+    def local_path(self, location: str) -> Path:
+        """Where the file with this URL is, or its copy."""
+        if found := re.fullmatch(r"abfss://[^/]+/(.*)", location):
+            return self.root / found[1]
+        return Path(re.sub(r"^file:(//)?", "", location))
+
     def rows(self, table: str) -> list[Row]:
-        read = read_parquet if self.kind is Kind.PARQUET else query_deltalake
-        return read(self.folder(table)).to_pylist()
+        entry = self.entry(table)
+        assert entry, f"{table} is missing from {self.kind}"
+        return next(iter(self.readers.values()))(entry, "true").to_pylist()
+
+    def metadata(self, table: str) -> Json:
+        """The content of an Iceberg table's current metadata file."""
+        return iceberg_metadata(self.entry(table))
 
     def commits(self, table: str) -> list[list[Json]]:
         """The actions of each Delta commit, oldest first."""
@@ -91,16 +167,15 @@ class Lake(AnyPipeline):
         self.spill_dir.mkdir()
 
     def differences(self, tables: Collection[str] | None = None) -> list[str]:
-        self.download()
         expected = expected_tables(self.source, self.settings.get("compatibility"))
         found = []
         for name in sorted(expected if tables is None else tables):
             table = expected[name]
-            contents = self._read_every_way(table_folder(self.root, table.schema, table.name))
-            if not contents:
+            if not (entry := self.entry(table.name, table.schema)):
                 found.append(f"{name}: missing from {self.kind}")
-            for reader, content in contents.items():
-                if difference := table.difference(content, is_log=self.kind is not Kind.MERGE):
+                continue
+            for reader, read in self.readers.items():
+                if difference := table.difference(read(entry, "true"), is_log=self.kind.is_log):
                     found.append(f"{name} in {self.kind}, read by {reader}: {difference}")
         return found
 
@@ -112,10 +187,3 @@ class Lake(AnyPipeline):
         """Brings `root` up to date, where it is only a copy."""
         if self._storage:
             self._storage.download(self.root)
-
-    def _read_every_way(self, folder: Path) -> dict[str, pa.Table]:
-        if self.kind is Kind.PARQUET:
-            return {"pyarrow": read_parquet(folder)} if data_files(folder) else {}
-        if not any(folder.glob("_delta_log/*.json")):
-            return {}
-        return {name: query(folder, "select * from t") for name, query in self.delta_readers.items()}

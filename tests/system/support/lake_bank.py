@@ -5,7 +5,7 @@ import time
 from itertools import pairwise
 
 from tests.system.support.instance import Instance
-from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake import Lake
 from tests.system.support.waiting import wait_until
 
 
@@ -40,7 +40,7 @@ def kill_at_random(lake: Lake, kills: int) -> None:
     lake.stream().kill()
     for _ in range(kills - early):
         live_for(random.uniform(0.05, 1))
-        if lake.kind is Kind.MERGE:
+        if not lake.kind.is_log:
             balances = [row["balance"] for row in lake.rows("account")]
             assert (len(balances), sum(balances)) == (500, 0)
     last = lake.start()
@@ -52,7 +52,7 @@ def assert_books_are_right(lake: Lake) -> None:
     """Catches up. A replay hides a doubled or lost update, so a log's running totals are checked too."""
     lake.sync()
     lake.assert_copied_once()
-    if lake.kind is Kind.MERGE:
+    if not lake.kind.is_log:
         return
     log = sorted(lake.rows("turnover"), key=lambda row: (row["_tc_lsn"], row["_tc_seq"]))
     for teller in lake.source.column("select teller from turnover"):

@@ -1,9 +1,10 @@
-"""Spark with delta-spark as a reader. It runs in a process of its own, from the first query on."""
+"""Spark with Delta and Iceberg. It runs in a process of its own, from the first query on."""
 
 import json
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -17,6 +18,10 @@ _PREFIX = ROOT / ".env/spark"
 _JAVA_HOME = ROOT / ".env/java/lib/jvm"
 
 
+class SparkError(Exception):
+    """A statement failed. Spark itself goes on."""
+
+
 class Spark(ExitStack):
     def __init__(self, directory: Path) -> None:
         super().__init__()
@@ -27,16 +32,26 @@ class Spark(ExitStack):
     def __enter__(self) -> Self:
         return self
 
-    def query(self, folder: Path, query: str) -> pa.Table:
-        """Runs a query in which `t` is the Delta table."""
+    def query(self, table: Path, query: str) -> pa.Table:
+        """Runs a query in which `t` is the table: a Delta folder, or an Iceberg metadata file."""
+        table_format = "iceberg" if table.is_file() else "delta"
+        return self._ask({"statement": query, "table": str(table), "format": table_format})
+
+    def sql(self, statement: str, settings: Mapping[str, str] | None = None) -> pa.Table:
+        """Runs any statement. With settings, such as a catalog's, it gets a new session."""
+        return self._ask({"statement": statement, "settings": settings})
+
+    def _ask(self, request: dict[str, object]) -> pa.Table:
         self._process = self._process or self._start()
         result = self._directory / "result"
-        request = {"table": str(folder), "query": query, "result": str(result)}
-        print(json.dumps(request), file=self._process.stdin, flush=True)
+        print(json.dumps(request | {"result": str(result)}), file=self._process.stdin, flush=True)
         line = self._process.stdout.readline()
         assert line, f"Spark ended:\n{self._log.read_text()[-3000:]}"
         reply = json.loads(line)
-        assert "error" not in reply, reply["error"]
+        if "error" in reply:
+            raise SparkError(reply["error"])
+        if not reply["columns"]:
+            return pa.table({})
         table = read_parquet(result).rename_columns(reply["columns"])
         shutil.rmtree(result)
         return table
@@ -52,7 +67,7 @@ class Spark(ExitStack):
         # Leaving the block closes its input, which ends it.
         return self.enter_context(
             subprocess.Popen(
-                [python, "-P", Path(__file__).with_name("spark_worker.py"), ROOT / ".env/delta-jars"],
+                [python, "-P", Path(__file__).with_name("spark_worker.py"), ROOT / ".env/spark-jars"],
                 cwd=self._directory,
                 env=os.environ | settings,
                 stdin=subprocess.PIPE,
