@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tc::lake::http {
+
+struct Request {
+  std::string url;
+  std::vector<std::string> headers;
+  /// Makes it a POST.
+  std::optional<std::string> body;
+  /// Is never sent a second time, not even when a connection that was kept open turns out to be dead.
+  bool is_sent_once = false;
+};
+
+struct Reply {
+  long status = 0;
+  std::string body;
+
+  [[nodiscard]] bool is_ok() const { return status / 100 == 2; }
+};
+
+[[nodiscard]] std::string percent_encoded(std::string_view text);
+
+/// Keeps its connections open, and follows no redirects. Safe on any thread.
+class Client {
+ public:
+  explicit Client(std::stop_token stop);
+
+  /// Throws if no whole reply comes. `server` names the other side in errors.
+  [[nodiscard]] Reply send(const Request& request, const std::string& server);
+
+ private:
+  using Handle = std::unique_ptr<void, void (*)(void*)>;
+
+  Handle take_handle();
+
+  std::stop_token stop_;
+  std::mutex mutex_;
+  std::vector<Handle> idle_;
+};
+
+}  // namespace tc::lake::http
