@@ -17,6 +17,18 @@ constexpr Duration kPatienceOnce = 30s;
 /// A killed owner's lock is gone within this time.
 constexpr Duration kGraceForDeadOwner = 1s;
 
+constexpr Duration kRenewal = 500ms;
+
+/// The work of a thread that waits and does `step`, until its group stops.
+std::function<void()> every(Duration pause, const FaultGroup& group, std::function<void()> step) {
+  return [pause, stop = group.token(), step = std::move(step)] {
+    while (true) {
+      sleep_for(pause, stop);
+      step();
+    }
+  };
+}
+
 /// With no table's rows to keep, a gap does no harm, and the log that lies behind is of no use.
 bool starts_anew(const PipelineState& state) {
   return std::ranges::all_of(state.tables, [](const TableRecord& record) {
@@ -100,12 +112,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   const std::unique_ptr<Writer> writer = wait_for_ownership(give_up, group.token());
   if (!writer) return {};
   Inbox inbox;
-  const GroupThread lease(group, [&] {
-    while (true) {
-      sleep_for(500ms, group.token());
-      inbox.put(writer->renew());
-    }
-  });
+  const GroupThread lease(group, every(kRenewal, group, [&] { inbox.put(writer->renew()); }));
 
   std::unique_ptr<Capture> capture;
   PipelineState state;
@@ -161,9 +168,12 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
       sleep_for(250ms, group.token());
     }
   });
+  std::optional<GroupThread> janitor;
+  if (!once) janitor.emplace(group, every(100ms, group, [&] { writer->maintain(/*is_last=*/false); }));
   group.guard([&] {
     applier.run(goal);
     capture->finish();
+    writer->maintain(/*is_last=*/true);
   });
   group.throw_if_stopped();
   return tables.blocked();
@@ -237,6 +247,28 @@ std::vector<TableRecord> Pipeline::resync(std::span<const TableName> tables, con
     return record.state != TableState::blocked && (tables.empty() || record.state != TableState::dropped);
   });
   return failed;
+}
+
+std::optional<Findings> Pipeline::maintain(const std::stop_token& stop) {
+  if (!target_.load(stop)) {
+    throw Error(ErrorKind::needs_operator,
+                std::format("The pipeline {} has not been started.", settings_.pipeline),
+                "Run `twincommit run` first.");
+  }
+  const std::string ticket = target_.request_maintenance();
+  if (ticket.empty()) return std::nullopt;
+  std::optional<Findings> outcome;
+  const auto is_done = [&] { return (outcome = target_.maintenance_outcome(ticket)).has_value(); };
+  FaultGroup group(stop);
+  const std::unique_ptr<Writer> writer = wait_for_ownership(is_done, group.token());
+  if (!writer) return outcome;
+  const GroupThread lease(group, every(kRenewal, group, [&] { writer->renew(); }));
+  group.guard([&] {
+    std::ignore = writer->open();
+    writer->maintain(/*is_last=*/true);
+  });
+  group.throw_if_stopped();
+  return target_.maintenance_outcome(ticket).value_or(Findings());
 }
 
 void Pipeline::drop() {

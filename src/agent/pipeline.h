@@ -28,6 +28,9 @@ class Pipeline {
   /// while no other instance does. Returns the tables that could not be copied.
   [[nodiscard]] std::vector<TableRecord> resync(std::span<const TableName> tables,
                                                 const std::stop_token& stop);
+  /// Has the target's maintenance done, and waits for that. It does the work itself while no other instance
+  /// runs. Returns what failed, or nothing if the target has no maintenance.
+  [[nodiscard]] std::optional<Findings> maintain(const std::stop_token& stop);
   /// Removes what the pipeline has put in the source, and its state. Throws while an instance runs.
   void drop();
 

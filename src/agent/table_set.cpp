@@ -19,6 +19,10 @@ TableSet::TableSet(RunContext& context, std::vector<TableRecord> stored, Setback
     Table& table = tables_[record.name];
     table.record = std::move(record);
     show(table);
+    if (const std::optional<Finding> found = context_.writer.tampering(table.record.name)) {
+      table.is_held = true;
+      transition(table, {.state = TableState::blocked, .reason = found->cause, .fix = found->fix});
+    }
     if (table.record.state != TableState::streaming) continue;
     const std::string why = table.record.resyncs_requested > table.record.resyncs_served
                                 ? "a resync was requested"
@@ -61,14 +65,14 @@ void TableSet::adopt_one(Table& table, SourceTable& reading) {
     const std::optional<Transition> next = on_reading(table.record, &reading);
     table.schema = reading.schema;
     table.is_capturable = !reading.problem;
-    if (next) transition(table, *next);
+    if (next && !table.is_held) transition(table, *next);
   }
   if (table.record.lineage != reading.lineage) {
     table.record.lineage = std::move(reading.lineage);
     changed_.insert(&table);
   }
   const auto setback = setbacks_.find(table.record.name);
-  if (setback == setbacks_.end() || !table.is_capturable) return;
+  if (setback == setbacks_.end() || !table.is_capturable || table.is_held) return;
   // DDL that the catalog now shows, such as a new enum label, explains the failure.
   const std::optional<Error> error = std::exchange(setback->second.apply_error, std::nullopt);
   if (error && reading.discontinuity.empty()) {
@@ -85,6 +89,7 @@ void TableSet::take_requests(std::span<const TableRecord> requests) {
     if (request.resyncs_requested <= table.record.resyncs_requested) continue;
     table.record.resyncs_requested = request.resyncs_requested;
     if (table.is_capturable) {
+      table.is_held = false;
       transition(table, copy_again(request.name, "a resync was requested"));
     } else {
       set_state(table, table.record.state);

@@ -34,6 +34,8 @@ struct Table {
   std::uint64_t estimated_bytes = 0;
   /// It has a schema and no problem in the source.
   bool is_capturable = false;
+  /// Blocked until a resync is asked for.
+  bool is_held = false;
   std::optional<Clock::time_point> copy_at;
   std::unique_ptr<CopyJob> job;
   /// Changes that are not yet written.

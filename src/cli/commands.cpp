@@ -179,6 +179,19 @@ int resync_command(const Config& config, const std::vector<std::string>& tables,
   return status;
 }
 
+int maintain_command(const Config& config) {
+  const std::stop_token stop = stop_on_signal();
+  const std::optional<Findings> failures = Assembly(config).pipeline.maintain(stop);
+  if (!failures) {
+    std::println("This target needs no maintenance: only Delta and Iceberg tables do.");
+    return kDone;
+  }
+  for (const Finding& failure : *failures) log::error(failure.cause, {.fix = failure.fix});
+  if (!failures->empty()) return kFailed;
+  std::println("The maintenance is done.");
+  return kDone;
+}
+
 int drop_command(const Config& config) {
   Assembly(config).pipeline.drop();
   std::println("The pipeline {} is gone from the source and the target. Replicated tables stay.",

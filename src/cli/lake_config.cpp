@@ -10,6 +10,7 @@
 #include <format>
 #include <regex>
 
+#include "cli/catalog_config.h"
 #include "cli/units.h"
 
 namespace tc {
@@ -87,33 +88,45 @@ azure::Account read_account(const ConfigSection& section) {
 }
 
 void read_format(const ConfigSection& section, lake::Options& options) {
-  read_choice(section, "format", options.format, {"delta", "parquet"});
+  read_choice(section, "format", options.format, {"delta", "iceberg", "parquet"});
   if (options.format == lake::Format::parquet) options.mode = lake::Mode::append;
   read_choice(section, "mode", options.mode, {"merge", "append"});
+  if (options.format != lake::Format::delta) refuse(section, {"compatibility"}, "is for Delta only");
+  if (options.format != lake::Format::iceberg)
+    refuse(section, {"catalog", "format_version"}, "is for Iceberg only");
   if (options.format == lake::Format::parquet) {
-    refuse(section, {"compatibility"}, "is for Delta only");
+    refuse(section, {"maintenance_interval", "retain_snapshots"}, "is for Delta and Iceberg only");
     if (options.mode == lake::Mode::merge) {
       throw section.error("mode", "cannot be merge for plain Parquet, which has no way to delete a row",
                           "Use `mode: append`, or `format: delta`.");
     }
   }
   read_choice(section, "compatibility", options.compatibility, {"standard", "fabric", "synapse"});
+  const auto parse_version = [](const std::string& text) {
+    return text == "2" || text == "3" ? std::optional(std::stoi(text)) : std::nullopt;
+  };
+  section.read("format_version", options.format_version, parse_version, "2 or 3");
+  if (section.has("catalog")) options.catalog = read_catalog(section.section("catalog"));
+  section.read("maintenance_interval", options.maintenance_interval, parse_duration,
+               "a time with its unit, such as 6h");
+  section.read("retain_snapshots", options.retain_snapshots, parse_duration,
+               "a time with its unit, such as 7d");
 }
 
 }  // namespace
 
 lake::Options read_lake(const ConfigSection& section, bool is_azure, Settings& settings) {
-  refuse(section, {"catalog", "format_version", "maintenance_interval", "retain_snapshots"},
-         "is not supported in this release");
   lake::Options options{.pipeline = settings.pipeline, .spill_dir = settings.spill_dir};
   if (is_azure) {
     section.allow({"type", "account", "container", "endpoint", "auth", "account_key", "client_id",
                    "client_secret", "tenant_id", "path", "format", "mode", "compatibility", "commit_interval",
-                   "target_file_size"});
+                   "target_file_size", "catalog", "format_version", "maintenance_interval",
+                   "retain_snapshots"});
     options.account = read_account(section);
   } else {
-    section.allow(
-        {"type", "root", "path", "format", "mode", "compatibility", "commit_interval", "target_file_size"});
+    section.allow({"type", "root", "path", "format", "mode", "compatibility", "commit_interval",
+                   "target_file_size", "catalog", "format_version", "maintenance_interval",
+                   "retain_snapshots"});
     std::ignore = section.required_text("root", "/data/lake");
     section.read("root", options.root, parse_folder, "a folder, with ${HOME} in place of ~");
   }

@@ -45,6 +45,7 @@ void declare(CLI::App& app, Arguments& arguments) {
   CLI::App* resync = command("resync", "Copy tables again, and wait for that");
   CLI::Option* tables = resync->add_option("tables", arguments.tables, "As schema.table")->type_name("TABLE");
   resync->add_flag("--all", arguments.all, "Every table; this also mends a gap")->excludes(tables);
+  command("maintain", "Compact lake tables and expire their old snapshots now, and wait for that");
   command("drop", "Remove the slot, our publication and the pipeline's state; replicated tables stay")
       ->add_flag("--yes", arguments.yes, "Confirm it");
 }
@@ -68,6 +69,7 @@ int dispatch(const CLI::App& app, const Arguments& arguments) {
   if (command == "check") return tc::check_command(config, arguments.fix);
   if (command == "status") return tc::status_command(config, arguments.json);
   if (command == "resync") return tc::resync_command(config, arguments.tables, shows_progress);
+  if (command == "maintain") return tc::maintain_command(config);
   if (command == "drop") return tc::drop_command(config);
   if (!shows_progress) tc::log::set_format(tc::log::Format::json);
   return tc::run_command(config, arguments.once, shows_progress);

@@ -54,8 +54,9 @@ class Writer {
   /// The source starts anew, and its positions say nothing about earlier ones.
   virtual void forget_positions() {}
   /// Why a table that was streaming needs a new copy, such as that it is gone. Empty if it does not.
-  /// Throws if a new copy would lose something.
   [[nodiscard]] virtual std::string lost_reason(const TableName& table) = 0;
+  /// What someone else has done to a table's rows, which only a resync may overwrite.
+  [[nodiscard]] virtual std::optional<Finding> tampering(const TableName& /*table*/) { return std::nullopt; }
   /// Takes a table's next records. Readers see none of them before `commit`.
   virtual void write(const SchemaPtr& schema, std::string_view records) = 0;
   /// Makes all that was written durable, along with the checkpoint and the changed table records.
@@ -66,6 +67,10 @@ class Writer {
                                                          Position after, std::stop_token stop) = 0;
   /// How many values have gone to a `_tc_rescued` column since the last call. Safe on any thread.
   [[nodiscard]] virtual std::uint64_t take_rescued_count() { return 0; }
+  /// Does the maintenance that is due or asked for. To be called a few times a second on a thread of its own,
+  /// or else once as the last thing.
+  virtual void maintain(bool /*is_last*/) {}
+
   /// Removes the pipeline's state. The tables stay.
   virtual void drop() = 0;
 };
@@ -92,6 +97,13 @@ class Target {
   [[nodiscard]] virtual std::optional<PipelineState> load(std::stop_token stop) = 0;
   /// Raises the tables' `resyncs_requested`.
   virtual void request_resync(std::span<const TableName> tables) = 0;
+  /// Asks the owner to do maintenance now, and returns a ticket. Empty if this target has none.
+  [[nodiscard]] virtual std::string request_maintenance() { return {}; }
+  /// What failed, once it is done.
+  [[nodiscard]] virtual std::optional<Findings> maintenance_outcome(const std::string& /*ticket*/) {
+    return Findings();
+  }
+
   /// Null while another live instance owns the pipeline. Creates nothing.
   [[nodiscard]] virtual std::unique_ptr<Writer> acquire(std::stop_token stop) = 0;
 };

@@ -15,6 +15,11 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using Duration = Clock::duration;
 
+/// Since 1970.
+[[nodiscard]] inline std::int64_t now_ms() {
+  return std::chrono::system_clock::now().time_since_epoch() / 1ms;
+}
+
 /// Throws Stopped as soon as `stop` is triggered.
 inline void sleep_for(Duration duration, const std::stop_token& stop) {
   std::mutex mutex;

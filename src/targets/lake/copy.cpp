@@ -94,8 +94,8 @@ class LakeCopy final : public Copy {
 
 std::unique_ptr<Copy> begin_copy(LakeContext context, const SchemaPtr& schema, Stamp stamp,
                                  OnPublished on_published) {
-  std::unique_ptr<TableLog> log = open_log(context.store, context.options, schema->name);
-  if (const auto refusal = refusal_of(*log, schema, stamp.pipeline, context.store, context.options)) {
+  std::unique_ptr<TableLog> log = context.site.open_log(schema->name);
+  if (const auto refusal = refusal_of(*log, schema, stamp.pipeline, context.options)) {
     throw TableError(schema->name, refusal->cause, refusal->fix);
   }
   log->begin(stamp);

@@ -1,10 +1,10 @@
 #include "targets/lake/draft.h"
 
 #include <arrow/array.h>
-#include <arrow/builder.h>
 
 #include <format>
 #include <ranges>
+#include <roaring/roaring64map.hh>
 
 #include "io/log.h"
 
@@ -14,37 +14,16 @@ namespace {
 /// Sorting takes as much again.
 constexpr std::size_t kMostPendingEntries = 16 * kMiB / sizeof(IndexEntry);
 
-/// The rows of `arrays` that are not deleted.
-std::vector<ArrayPtr> without(const roaring::Roaring& deleted, const LakeSchema& schema,
-                              const std::vector<ArrayPtr>& arrays, std::uint64_t first_row,
-                              std::int64_t rows) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> kept;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    if (deleted.contains(static_cast<std::uint32_t>(first_row) + static_cast<std::uint32_t>(row))) continue;
-    if (kept.empty() || kept.back().second != row) kept.emplace_back(row, row);
-    ++kept.back().second;
-  }
-  std::vector<ArrayPtr> result(arrays.size());
-  for (std::size_t column = 0; column < arrays.size(); ++column) {
-    if (!arrays[column]) continue;
-    const auto builder = ok(arrow::MakeBuilder(arrow_type(schema.columns()[column]), pool()));
-    const arrow::ArraySpan source(*arrays[column]->data());
-    for (const auto& [start, end] : kept) ok(builder->AppendArraySlice(source, start, end - start));
-    result[column] = ok(builder->Finish());
-  }
-  return result;
-}
-
 }  // namespace
 
 void Appender::write(std::vector<ArrayPtr> arrays) {
   if (arrays.front()->length() == 0) return;
   if (arrays.back()) draft_.has_rescued_ = true;
-  if (file_ && arrays.back() && !file_->has_rescued()) close();
+  if (file_ && arrays.back() && file_->width() < arrays.size()) close();
   if (!file_) {
     file_ = std::make_unique<ParquetWriter>(draft_.context_.store, draft_.folder_,
-                                            draft_.log_.new_file_name(draft_.stamp_), draft_.schema_,
-                                            draft_.has_rescued_, draft_.context_.options.target_file_bytes);
+                                            draft_.log_.new_file_name(draft_.stamp_), draft_.file_columns(),
+                                            draft_.context_.options.target_file_bytes);
     id_ = draft_.indexes_ ? draft_.index_.id_for(file_->name()) : 0;
   }
   if (id_ != 0) draft_.add_entries(arrays, id_, file_->rows(), entries_);
@@ -67,15 +46,15 @@ Draft::Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, 
     : context_(context),
       log_(log),
       schema_(std::move(schema), context.options),
-      folder_(context.options.table_folder(schema_.source().name)),
+      folder_(log.folder()),
       stamp_(stamp),
       replaces_(replaces),
       next_seq_(std::max<std::int64_t>(log.stamp().value_or(Stamp()).next_seq, 1)),
       index_(context.cache.of_table(folder_), schema_.source().definition() + context.options.layout()),
       indexes_(!schema_.is_log() || !index_.is_empty()),
-      has_rescued_(!replaces && log.columns().contains(schema_.columns().back().stored_name)) {
-  stamp_.whole_from_seq =
-      log.has_foreign_changes() ? next_seq_.load() : log.stamp().value_or(Stamp()).whole_from_seq;
+      has_rescued_(!replaces && std::ranges::contains(log.columns(), kRescuedColumn, &LakeColumn::name)) {
+  log.bind(schema_.columns_to_bind());
+  stamp_.whole_from_seq = log.restamped(stamp.epoch).whole_from_seq;
   if (!replaces) live_ = log.files();
   index_.keep_only([&](const std::string& name) { return live_.contains(name); });
 }
@@ -84,8 +63,12 @@ Draft::~Draft() {
   try {
     for (const std::string& name : added_ | std::views::keys) context_.store.remove(folder_ + name);
   } catch (const std::exception&) {
-    log::info(std::format("Files of an unfinished commit stay in {}.", context_.store.url(folder_)));
+    log::info(std::format("Files of an unfinished commit stay in {}.", log_.url()));
   }
+}
+
+std::span<const LakeColumn> Draft::file_columns() const {
+  return std::span(schema_.columns()).first(schema_.rescued() + (has_rescued_ ? 1 : 0));
 }
 
 void Draft::clear() {
@@ -119,10 +102,9 @@ void Draft::index_file(const DataFile& file) {
   if (schema_.is_log()) columns.push_back(schema_.meta(Meta::seq));
   const FileId id = index_.id_for(file.name);
   std::vector<IndexEntry> entries;
-  ParquetReader(context_.store, folder_, file)
-      .scan(schema_, columns, {}, [&](std::uint64_t first_row, std::int64_t /*rows*/, const auto& arrays) {
-        add_entries(arrays, id, first_row, entries);
-      });
+  read(file, columns, {}, [&](std::uint64_t first_row, std::int64_t /*rows*/, const auto& arrays) {
+    add_entries(arrays, id, first_row, entries);
+  });
   index_.add(entries);
 }
 
@@ -186,10 +168,12 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
     return true;
   });
   // Where rows of a log were deleted, the latest that is left need not be the latest that there was.
-  const std::int64_t least_version = schema_.is_log() ? stamp_.whole_from_seq : 0;
-  if (std::ranges::any_of(probes, [&](const IndexEntry& probe) {
-        return counts.empty() ? probe.version < least_version : probe.version > 0;
-      })) {
+  const auto is_missing = [&](const IndexEntry& probe) {
+    if (!counts.empty()) return probe.version > 0;
+    return probe.version < (schema_.is_log() ? stamp_.whole_from_seq : 0);
+  };
+  if (schema_.is_log() && std::ranges::any_of(probes, is_missing)) find_last_gap();
+  if (std::ranges::any_of(probes, is_missing)) {
     if (schema_.is_log()) {
       throw TableError(schema_.source().name,
                        std::format("An update of {} left a large value out of the log, and rows that may "
@@ -198,35 +182,56 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
                        "With REPLICA IDENTITY FULL on that table, updates need no earlier rows.");
     }
     throw TableError(schema_.source().name,
-                     std::format("{} lacks rows that the source's log changes.", context_.store.url(folder_)),
+                     std::format("{} lacks rows that the source's log changes.", log_.url()),
                      "Let nothing else change the rows of that table.");
   }
   return places;
 }
 
+// Each number has had a row.
+void Draft::find_last_gap() {
+  roaring::Roaring64Map missing;
+  missing.addRange(1, static_cast<std::uint64_t>(stamp_.whole_from_seq));
+  const std::size_t column = schema_.meta(Meta::seq);
+  for (const auto& [name, file] : log_.files()) {
+    const roaring::Roaring deleted = log_.deleted_rows(name);
+    read(file, {&column, 1}, {}, [&](std::uint64_t first_row, std::int64_t rows, const auto& arrays) {
+      const ArrayPtr kept = without_rows(deleted, arrays, first_row, rows)[column];
+      for (const auto seq : static_cast<const arrow::Int64Array&>(*kept))
+        missing.remove(static_cast<std::uint64_t>(seq.value_or(0)));
+    });
+  }
+  stamp_.whole_from_seq = missing.isEmpty() ? 0 : static_cast<std::int64_t>(missing.maximum()) + 1;
+}
+
+void Draft::read(const DataFile& file, std::span<const std::size_t> columns,
+                 std::span<const std::uint32_t> rows, const ParquetReader::OnArrays& on_arrays) try {
+  ParquetReader(context_.store, folder_, file).scan(schema_.columns(), columns, rows, on_arrays);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::corrupt) throw;
+  throw TableError(schema_.source().name, error.what(), "Let nothing else write that table's files.");
+}
+
 void Draft::scan(FileId file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
                  const ParquetReader::OnArrays& on_arrays) {
   if (appender_.is_writing(file)) appender_.close();
-  ParquetReader(context_.store, folder_, live_.at(*index_.name_of(file)))
-      .scan(schema_, columns, rows, on_arrays);
+  read(live_.at(*index_.name_of(file)), columns, rows, on_arrays);
 }
 
 void Draft::rewrite(FileId file) {
   const auto columns =
       std::views::iota(std::size_t{0}, schema_.columns().size()) | std::ranges::to<std::vector>();
   scan(file, columns, {}, [&](std::uint64_t first_row, std::int64_t rows, const auto& arrays) {
-    appender_.write(without(deleted_.at(file), schema_, arrays, first_row, rows));
+    appender_.write(without_rows(deleted_.at(file), arrays, first_row, rows));
   });
 }
 
 void Draft::commit(Position position) {
   appender_.close();
-  TableCommit commit{.schema = schema_, .stamp = stamp_, .replaces = replaces_};
+  TableCommit commit{.stamp = stamp_, .replaces = replaces_};
   for (const FileId file : with_new_deletes_) {
     const std::string name = *index_.name_of(file);
-    const std::optional<std::uint64_t> rows =
-        added_.contains(name) ? added_.at(name).rows : log_.rows_of(name);
-    if (rows == deleted_.at(file).cardinality()) {
+    if (live_.at(name).rows == deleted_.at(file).cardinality()) {
       drop_file(name);
     } else if (context_.options.compatibility == Compatibility::synapse) {
       rewrite(file);
@@ -240,11 +245,12 @@ void Draft::commit(Position position) {
   index_.keep_only([&](const std::string& name) { return live_.contains(name); });
   tidy_index();
 
+  commit.columns = commit.file_columns = file_columns();
   commit.stamp.position = position;
   commit.stamp.next_seq = next_seq_;
   commit.added.assign_range(std::exchange(added_, {}) | std::views::values);
   for (const std::string& name : log_.files() | std::views::keys) {
-    if (!live_.contains(name)) commit.removed.push_back(name);
+    if (!live_.contains(name)) commit.removed.insert(name);
   }
   log_.commit(commit);
   index_.save();

@@ -7,6 +7,7 @@
 
 #include "targets/lake/index/key_index.h"
 #include "targets/lake/parquet/files.h"
+#include "targets/lake/site.h"
 #include "targets/lake/table_log.h"
 
 namespace tc::lake {
@@ -15,6 +16,7 @@ namespace tc::lake {
 struct LakeContext {
   const Options& options;
   ObjectStore& store;
+  const Site& site;
   const CacheFolder& cache;
   std::atomic<std::uint64_t>& rescued_values;
 };
@@ -48,8 +50,8 @@ class Appender {
   std::vector<IndexEntry> entries_;
 };
 
-/// One table's next commit in the making: its new files and its deleted rows. Readers of a Delta table see
-/// none of it before `commit`. Use from one thread, apart from its appenders.
+/// One table's next commit in the making: its new files and its deleted rows. Readers of a Delta or Iceberg
+/// table see none of it before `commit`. Use from one thread, apart from its appenders.
 class Draft {
  public:
   /// `log` must outlive the draft. `stamp` has the position that file names get.
@@ -89,6 +91,13 @@ class Draft {
   void add_entries(const std::vector<ArrayPtr>& arrays, FileId file, std::uint64_t first_row,
                    std::vector<IndexEntry>& entries);
   [[nodiscard]] roaring::Roaring& deleted_rows(FileId file);
+  /// As ParquetReader::scan. A damaged file is a TableError.
+  void read(const DataFile& file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
+            const ParquetReader::OnArrays& on_arrays);
+  /// Lowers `whole_from_seq` to just above the last row that is really gone.
+  void find_last_gap();
+  /// The columns that a new file gets.
+  [[nodiscard]] std::span<const LakeColumn> file_columns() const;
   void rewrite(FileId file);
   void drop_file(const std::string& name);
 

@@ -38,9 +38,13 @@ std::string Options::state_folder() const {
 
 std::string Options::layout() const {
   constexpr std::array kCompatibilities{"", ", compatibility: fabric", ", compatibility: synapse"};
-  return std::format("format: {}, mode: {}, path: {}{}", format == Format::delta ? "delta" : "parquet",
-                     mode == Mode::merge ? "merge" : "append", path,
-                     kCompatibilities.at(std::to_underlying(compatibility)));
+  constexpr std::array kFormats{"delta", "iceberg", "parquet"};
+  std::string text = std::format("format: {}, mode: {}, path: {}{}", kFormats.at(std::to_underlying(format)),
+                                 mode == Mode::merge ? "merge" : "append", path,
+                                 kCompatibilities.at(std::to_underlying(compatibility)));
+  if (catalog.type == CatalogType::none) return text;
+  return text + std::format(", catalog: {{type: {}, namespace: {}}}",
+                            catalog.type == CatalogType::rest ? "rest" : "hive", catalog.name_space);
 }
 
 std::unique_ptr<ObjectStore> Options::open_store(const std::stop_token& stop) const {

@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 #include <roaring/roaring.hh>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,14 +39,22 @@ struct Stamp {
 [[nodiscard]] std::string lsn_text(std::int64_t era, Position position);
 
 struct TableCommit {
-  const LakeSchema& schema;
   Stamp stamp;
-  /// The columns are to be the schema's, whatever they were. No earlier file stays.
+  /// The table is to have these, beside its others.
+  std::span<const LakeColumn> columns;
+  /// No earlier file or other column stays.
   bool replaces = false;
+  /// It only moves rows, or only stamps the table.
+  bool keeps_rows = false;
+  /// Each added file has the first of these, or all.
+  std::span<const LakeColumn> file_columns;
   std::vector<NewFile> added;
-  std::vector<std::string> removed;
+  std::set<std::string> removed;
   /// All deleted rows of each file that has more of them than before. It may be one of `added`.
   std::map<std::string, roaring::Roaring> deleted_rows;
+
+  /// For a file that the table has.
+  [[nodiscard]] bool removes(const std::string& file) const { return replaces || removed.contains(file); }
 };
 
 /// One table's metadata, as of when it was last read or committed. Use from one thread.
@@ -52,8 +62,13 @@ class TableLog {
  public:
   virtual ~TableLog() = default;
 
+  /// Ends in `/`.
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] std::string url() const { return store_.url(folder_); }
   [[nodiscard]] const std::map<std::string, DataFile>& files() const { return files_; }
   [[nodiscard]] const std::optional<Stamp>& stamp() const { return stamp_; }
+  /// The stamp for a commit of that owner's that applies no change.
+  [[nodiscard]] Stamp restamped(std::int64_t epoch) const;
   /// Whether another writer has changed its rows since our last commit.
   [[nodiscard]] bool has_foreign_changes() const { return has_foreign_changes_; }
   /// Whether it has been taken back to an earlier version since then.
@@ -62,14 +77,12 @@ class TableLog {
   [[nodiscard]] bool is_spoiled(Mode mode) const {
     return is_restored_ || (has_foreign_changes_ && mode == Mode::merge);
   }
-  /// Each column's stored name and type text.
-  [[nodiscard]] virtual std::map<std::string, std::string> columns() const = 0;
+  [[nodiscard]] virtual std::vector<LakeColumn> columns() const = 0;
+  /// Gives columns the ids that they are to have in this table.
+  virtual void bind(std::span<LakeColumn> /*columns*/) const {}
   /// Why it cannot be written, as the end of a sentence. Empty if it can.
   [[nodiscard]] virtual std::string obstacle() const = 0;
   [[nodiscard]] virtual roaring::Roaring deleted_rows(const std::string& file) const = 0;
-  [[nodiscard]] virtual std::optional<std::uint64_t> rows_of(const std::string& /*file*/) const {
-    return std::nullopt;
-  }
 
   /// Before the files of a commit are written: takes in what others have committed, and clears away what an
   /// unfinished commit left. Throws if another instance of ours has committed.
@@ -82,15 +95,23 @@ class TableLog {
   virtual void fence(std::int64_t epoch) = 0;
 
  protected:
+  TableLog(ObjectStore& store, std::string folder) : store_(store), folder_(std::move(folder)) {}
+
+  ObjectStore& store_;
+  std::string folder_;
   std::map<std::string, DataFile> files_;
   std::optional<Stamp> stamp_;
   bool has_foreign_changes_ = false;
   bool is_restored_ = false;
 };
 
-/// Reads the table in `folder`, which need not exist. `store` and `options` must outlive the result.
+class Catalog;
+
+// Each reads a table, which need not exist. What is passed by reference must outlive the result.
 [[nodiscard]] std::unique_ptr<TableLog> open_delta_log(ObjectStore& store, const Options& options,
                                                        std::string folder);
+[[nodiscard]] std::unique_ptr<TableLog> open_iceberg_log(ObjectStore& store, const Options& options,
+                                                         Catalog& catalog, const TableName& table);
 [[nodiscard]] std::unique_ptr<TableLog> open_plain_log(ObjectStore& store, std::string folder);
 
 }  // namespace tc::lake

@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "io/file.h"
+#include "targets/lake/maintenance/schedule.h"
 #include "targets/lake/placement.h"
+#include "targets/lake/site.h"
 #include "targets/lake/state.h"
 #include "targets/lake/writer.h"
 
@@ -16,24 +18,20 @@ class LakeTarget final : public Target {
   explicit LakeTarget(Options options) : options_(std::move(options)) {}
 
   Findings check(const TargetCheck& request, std::stop_token stop) override {
-    const std::unique_ptr<ObjectStore> store = options_.open_store(stop);
+    const Site site(options_, stop);
     try {
-      prove_write_access(*store);
+      prove_write_access(site.store());
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::transient) throw;
       return {{.cause = error.what(), .fix = error.fix()}};
     }
-    const std::int64_t pipeline = LakeState(*store, options_).pipeline;
+    const std::int64_t pipeline = LakeState(site.store(), options_).pipeline;
     Findings findings;
-    std::map<std::string, TableName> folders;
+    Claims claims(options_);
     for (const SchemaPtr& schema : request.tables) {
-      const auto [other, is_first] = folders.emplace(options_.table_folder(schema->name), schema->name);
-      if (!is_first) {
-        findings.push_back(shared_folder(other->second, schema->name));
-      } else if (auto refusal = refusal_of(*open_log(*store, options_, schema->name), schema, pipeline,
-                                           *store, options_)) {
-        findings.push_back(std::move(*refusal));
-      }
+      auto refusal = claims.claim(schema->name);
+      if (!refusal) refusal = refusal_of(*site.open_log(schema->name), schema, pipeline, options_);
+      if (refusal) findings.push_back(std::move(*refusal));
     }
     return findings;
   }
@@ -41,6 +39,14 @@ class LakeTarget final : public Target {
   [[nodiscard]] std::string advice() const override {
     if (options_.format == Format::parquet)
       return "Readers: any that reads Parquet. They can see part of a batch.";
+    if (options_.format == Format::iceberg) {
+      const std::string readers =
+          options_.format_version == 2
+              ? "Readers: Spark, Trino, DuckDB and pyiceberg. Databricks needs `format_version: 3`."
+              : "Readers: Databricks, Spark, pyiceberg, and recent releases of Trino and DuckDB.";
+      return options_.catalog.type == CatalogType::none ? readers + " Trino and Databricks need a catalog."
+                                                        : readers;
+    }
     const std::string others = "Readers: Spark, Databricks, Trino, DuckDB, deltalake";
     if (options_.compatibility == Compatibility::synapse)
       return others + ", Fabric and Synapse serverless SQL.";
@@ -70,6 +76,15 @@ class LakeTarget final : public Target {
                   [&](const TableRecord& record) { return !std::ranges::contains(tables, record.name); });
     for (TableRecord& record : records) ++record.resyncs_requested;
     Requests(*options_.open_store({}), options_).add(records);
+  }
+
+  std::string request_maintenance() override {
+    if (options_.format == Format::parquet) return {};
+    return Schedule(*options_.open_store({}), options_).request();
+  }
+
+  std::optional<Findings> maintenance_outcome(const std::string& ticket) override {
+    return Schedule(*options_.open_store({}), options_).take_answer(ticket);
   }
 
   std::unique_ptr<Writer> acquire(std::stop_token stop) override {

@@ -7,7 +7,7 @@
 
 namespace tc::lake {
 
-/// Delta or plain Parquet tables, on Azure Data Lake Storage or a local disk.
+/// Delta, Iceberg or plain Parquet tables, on Azure Data Lake Storage or a local disk.
 [[nodiscard]] std::unique_ptr<Target> make_target(Options options);
 
 }  // namespace tc::lake

@@ -1,13 +1,15 @@
 #include "targets/lake/writer.h"
 
 #include <format>
-#include <future>
 #include <ranges>
 
 #include "connector/change_run.h"
+#include "io/side_by_side.h"
 #include "io/spool.h"
 #include "targets/lake/changes.h"
 #include "targets/lake/copy.h"
+#include "targets/lake/ids.h"
+#include "targets/lake/maintenance/maintainer.h"
 #include "targets/lake/placement.h"
 #include "targets/lake/state.h"
 
@@ -23,33 +25,18 @@ constexpr std::size_t kChunkBytes = 12 * kMiB;
 constexpr std::size_t kTablesAtOnce = 3;
 constexpr std::size_t kLogsReadAtOnce = 8;
 
-/// Calls `work` for each number below `count`. The first failure ends it.
-void side_by_side(std::size_t count, std::size_t threads, const std::function<void(std::size_t)>& work) {
-  std::atomic<std::size_t> next = 0;
-  const auto worker = [&] {
-    try {
-      for (std::size_t at = next++; at < count; at = next++) work(at);
-    } catch (...) {
-      next = count;
-      throw;
-    }
-  };
-  std::vector<std::future<void>> others;
-  while (others.size() + 1 < std::min(threads, count))
-    others.push_back(std::async(std::launch::async, worker));
-  worker();
-  for (std::future<void>& other : others) other.get();
-}
-
 class LakeWriter final : public Writer {
  public:
   LakeWriter(const Options& options, std::unique_ptr<Lease> lease, const std::stop_token& stop)
       : options_(options),
         stop_(stop),
         lease_(std::move(lease)),
-        store_(options.open_store(stop)),
-        requests_(*store_, options),
-        budget_{.limit_bytes = kSpoolMemoryBytes, .directory = options.spill_dir} {}
+        site_(options, stop),
+        store_(site_.store()),
+        requests_(store_, options),
+        budget_{.limit_bytes = kSpoolMemoryBytes, .directory = options.spill_dir},
+        claims_(options),
+        maintainer_(store_, options, tables_, lease_->epoch(), stop) {}
 
   std::vector<TableRecord> renew() override {
     if (!renewal_.due()) return {};
@@ -58,10 +45,10 @@ class LakeWriter final : public Writer {
   }
 
   PipelineState open() override {
-    cache_ = std::make_unique<CacheFolder>(options_.spill_dir, store_->url(options_.state_folder()));
-    state_ = std::make_unique<LakeState>(*store_, options_);
+    cache_ = std::make_unique<CacheFolder>(options_.spill_dir, store_.url(options_.state_folder()));
+    state_ = std::make_unique<LakeState>(store_, options_);
     if (!state_->exists()) {
-      state_->pipeline = std::stoll(unique_name().substr(0, 15), nullptr, 16) + 1;
+      state_->pipeline = new_number();
       state_->layout = options_.layout();
     }
     if (state_->layout != options_.layout()) {
@@ -83,37 +70,29 @@ class LakeWriter final : public Writer {
   }
 
   std::string lost_reason(const TableName& name) override {
-    const TableLog& log = *tables_.at(name).log;
-    const Stamp stamp = log.stamp().value_or(Stamp());
+    const std::shared_ptr<OpenTable> table = tables_.find(name);
+    const Stamp stamp = table->log->stamp().value_or(Stamp());
     if (stamp.pipeline != state_->pipeline) return "its copy is gone from the lake";
-    if (stamp.era != state_->era) return "an earlier copy was cut short";
-    const bool is_behind = stamp.position < state_->positions[name] || log.is_restored();
-    if (is_behind || log.is_spoiled(options_.mode)) {
-      throw Error(ErrorKind::needs_operator,
-                  std::format("{} {}.", store_->url(options_.table_folder(name)),
-                              is_behind ? "was rolled back" : "has had its rows changed by another writer"),
-                  std::format("Run `twincommit resync {}` to copy it again.", name.text()));
-    }
-    return {};
+    return stamp.era == state_->era ? "" : "an earlier copy was cut short";
   }
 
+  std::optional<Finding> tampering(const TableName& name) override { return tables_.find(name)->tampering; }
+
   void write(const SchemaPtr& schema, std::string_view records) override {
-    Table& table = tables_.at(schema->name);
-    if (!table.changes) {
-      table.changes = std::make_unique<Spool>(budget_);
-      written_.push_back(schema->name);
-    }
+    Written& table = written_[schema->name];
+    if (!table.changes) table.changes = std::make_unique<Spool>(budget_);
     table.schema = schema;
     for_each_record(
         records, [&](const Change& /*change*/, std::string_view record) { table.changes->append({record}); });
   }
 
   void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) override {
-    std::vector<TableName> names = std::exchange(written_, {});
+    std::map<TableName, Written> written = std::exchange(written_, {});
+    auto names = written | std::views::keys | std::ranges::to<std::vector>();
     std::ranges::sort(names, std::greater(),
-                      [&](const TableName& name) { return tables_.at(name).changes->size(); });
+                      [&](const TableName& name) { return written.at(name).changes->size(); });
     side_by_side(names.size(), kTablesAtOnce,
-                 [&](std::size_t at) { commit_table(tables_.at(names[at]), checkpoint.position); });
+                 [&](std::size_t at) { commit_table(written.at(names[at]), checkpoint.position); });
     for (const TableName& name : names) state_->positions[name] = checkpoint.position;
     state_->checkpoint = checkpoint;
     save(changed, std::move(names));
@@ -121,10 +100,15 @@ class LakeWriter final : public Writer {
 
   std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t /*parts*/, Position after,
                                    std::stop_token /*stop*/) override {
-    claim_folder(schema->name);
+    claim(schema->name);
+    {
+      const std::shared_ptr<OpenTable> table = tables_.find(schema->name);
+      const std::scoped_lock lock(table->mutex);
+      table->log.reset();
+    }
     return lake::begin_copy(context(), schema, stamp(after),
                             [this](std::unique_ptr<TableLog> log, const TableRecord& record) {
-                              tables_[record.name].log = std::move(log);
+                              tables_.open(record.name, std::move(log), std::nullopt);
                               state_->positions[record.name] = record.copied_at;
                               save({&record, 1}, {});
                             });
@@ -132,69 +116,109 @@ class LakeWriter final : public Writer {
 
   std::uint64_t take_rescued_count() override { return rescued_values_.exchange(0); }
 
+  void maintain(bool is_last) override {
+    if (options_.format != Format::parquet) maintainer_.work(is_last);
+  }
+
   void drop() override {
-    LakeState(*store_, options_).remove();
+    Schedule(store_, options_).remove();
+    LakeState(store_, options_).remove();
     cache_.reset();
-    CacheFolder(options_.spill_dir, store_->url(options_.state_folder())).remove();
+    CacheFolder(options_.spill_dir, store_.url(options_.state_folder())).remove();
   }
 
  private:
-  struct Table {
-    std::unique_ptr<TableLog> log;
+  struct Written {
     SchemaPtr schema;
     std::unique_ptr<Spool> changes;
   };
 
   LakeContext context() {
-    return {.options = options_, .store = *store_, .cache = *cache_, .rescued_values = rescued_values_};
+    return {.options = options_,
+            .store = store_,
+            .site = site_,
+            .cache = *cache_,
+            .rescued_values = rescued_values_};
   }
 
   [[nodiscard]] Stamp stamp(Position position) const {
     return {.pipeline = state_->pipeline, .epoch = state_->epoch, .era = state_->era, .position = position};
   }
 
-  void claim_folder(const TableName& name) {
-    const std::scoped_lock lock(folders_mutex_);
-    const TableName& holder = folders_.try_emplace(options_.table_folder(name), name).first->second;
-    if (holder == name) return;
-    const Finding finding = shared_folder(holder, name);
-    throw TableError(name, finding.cause, finding.fix);
+  void claim(const TableName& name) {
+    if (const auto finding = claims_.claim(name)) throw TableError(name, finding->cause, finding->fix);
   }
 
   void open_tables(std::vector<TableRecord>& records) {
-    std::vector<std::pair<TableRecord*, Table*>> streaming;
+    std::vector<TableRecord*> kept;
     for (TableRecord& record : records) {
-      if (record.copies > 0) claim_folder(record.name);
-      const bool is_kept =
-          record.state == TableState::streaming && record.resyncs_requested <= record.resyncs_served;
-      if (is_kept) streaming.emplace_back(&record, &tables_[record.name]);
+      if (record.copies == 0) continue;
+      claim(record.name);
+      const bool is_in_use = record.state == TableState::streaming || record.state == TableState::blocked;
+      if (is_in_use && record.resyncs_requested <= record.resyncs_served) kept.push_back(&record);
     }
-    side_by_side(streaming.size(), kLogsReadAtOnce, [&](std::size_t at) {
-      const auto [record, table] = streaming[at];
-      table->log = open_log(*store_, options_, record->name);
-      const Stamp last = table->log->stamp().value_or(Stamp());
-      if (last.pipeline != state_->pipeline) return;
-      if (last.epoch > state_->epoch) throw overtaken(record->name.text());
-      if (lease_->follows_silent_owner()) table->log->fence(state_->epoch);
-      table->log->begin(stamp({}));
-      // What it has beyond the checkpoint comes again, and is passed over.
-      if (last.era == state_->era) record->copied_at = std::max(record->copied_at, last.position);
+    side_by_side(kept.size(), kLogsReadAtOnce, [&](std::size_t at) {
+      try {
+        open_table(*kept[at]);
+      } catch (const Error& error) {
+        // Its next copy will tell.
+        if (error.kind() == ErrorKind::transient || kept[at]->state != TableState::blocked) throw;
+      }
     });
   }
 
-  void commit_table(Table& table, Position position) {
-    const TableName& name = table.schema->name;
-    TableLog& log = *table.log;
-    log.begin(stamp(position));
-    if (const std::string obstacle = log.obstacle(); !obstacle.empty()) {
-      throw TableError(name, std::format("Cannot write {} any more: {}", name.text(), obstacle),
-                       "Undo that change to the table.");
+  void open_table(TableRecord& record) {
+    std::unique_ptr<TableLog> log = site_.open_log(record.name);
+    const Stamp last = log->stamp().value_or(Stamp());
+    std::optional<Finding> tampering;
+    if (last.pipeline == state_->pipeline) {
+      if (last.epoch > state_->epoch) throw overtaken(record.name.text());
+      log->begin(stamp({}));
+      if (last.era == state_->era) {
+        tampering = tampering_of(record.name, *log);
+        // What it has beyond the checkpoint comes again, and is passed over.
+        record.copied_at = std::max(record.copied_at, last.position);
+      }
+      if (lease_->follows_silent_owner() && !log->is_spoiled(options_.mode) && !tampering &&
+          log->obstacle().empty())
+        log->fence(state_->epoch);
     }
-    if (log.is_spoiled(options_.mode)) {
-      throw Error(ErrorKind::transient,
-                  std::format("Another writer has changed the rows of {} in the lake.", name.text()),
-                  "Let nothing else change them.");
+    if (tampering || record.state == TableState::streaming)
+      tables_.open(record.name, std::move(log), std::move(tampering));
+  }
+
+  [[nodiscard]] std::optional<Finding> tampering_of(const TableName& name, const TableLog& log) const {
+    const bool is_behind =
+        log.stamp().value_or(Stamp()).position < state_->positions.at(name) || log.is_restored();
+    if (!is_behind && !log.is_spoiled(options_.mode)) return std::nullopt;
+    return Finding{
+        .cause = std::format("{} {}.", log.url(),
+                             is_behind ? "was rolled back" : "has had its rows changed by another writer"),
+        .fix = std::format("Run `twincommit resync {}` to copy it again.", name.text())};
+  }
+
+  void commit_table(Written& written, Position position) {
+    const TableName& name = written.schema->name;
+    const std::shared_ptr<OpenTable> table = tables_.find(name);
+    const std::scoped_lock lock(table->mutex);
+    std::shared_ptr<TableLog> log = std::move(table->log);
+    log->begin(stamp(position));
+    const std::string column = misfit_column(*log, LakeSchema(written.schema, options_));
+    if (log->is_spoiled(options_.mode)) throw spoiled_error(name);
+    if (const std::string obstacle = log->obstacle(); !obstacle.empty() || !column.empty()) {
+      throw TableError(
+          name,
+          std::format(
+              "Cannot write {} any more: {}", name.text(),
+              obstacle.empty() ? std::format("its column {} was changed in the lake.", column) : obstacle),
+          "Undo that change to the table.");
     }
+    apply(written, *log, position);
+    table->log = std::move(log);
+    maintainer_.note_change(name);
+  }
+
+  void apply(Written& table, TableLog& log, Position position) {
     Draft draft(context(), log, table.schema, stamp(position), /*replaces=*/false);
     ChangeRun run;
     Commit commit;
@@ -231,16 +255,17 @@ class LakeWriter final : public Writer {
   std::stop_token stop_;
   std::unique_ptr<Lease> lease_;
   Interval renewal_{1500ms};
-  std::unique_ptr<ObjectStore> store_;
+  Site site_;
+  ObjectStore& store_;
   Requests requests_;
   std::unique_ptr<CacheFolder> cache_;
   std::unique_ptr<LakeState> state_;
   SpoolBudget budget_;
-  std::map<TableName, Table> tables_;
-  std::vector<TableName> written_;
+  Claims claims_;
+  OpenTables tables_;
+  Maintainer maintainer_;
+  std::map<TableName, Written> written_;
   std::atomic<std::uint64_t> rescued_values_ = 0;
-  std::mutex folders_mutex_;
-  std::map<std::string, TableName> folders_;
 };
 
 }  // namespace

@@ -12,10 +12,10 @@ namespace tc::lake {
 /// The deletion vectors of one commit, which share a file.
 class DeletionVectorFile {
  public:
-  DeletionVectorFile();
+  explicit DeletionVectorFile(std::int64_t epoch);
 
   /// Returns the descriptor for an `add` action.
-  [[nodiscard]] nlohmann::json add(roaring::Roaring rows);
+  [[nodiscard]] nlohmann::json add(const roaring::Roaring& rows);
   /// Does nothing if none was added.
   void write(ObjectStore& store, const std::string& folder) const;
 
@@ -29,7 +29,4 @@ class DeletionVectorFile {
 
 /// The file that a descriptor of storage type `u` names.
 [[nodiscard]] std::string deletion_vector_path(std::string_view encoded);
-/// Random, in the usual form with hyphens.
-[[nodiscard]] std::string new_uuid();
-
 }  // namespace tc::lake

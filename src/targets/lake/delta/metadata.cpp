@@ -5,7 +5,7 @@
 #include <format>
 #include <set>
 
-#include "targets/lake/delta/deletion_vector.h"
+#include "targets/lake/ids.h"
 
 namespace tc::lake {
 namespace {
@@ -67,10 +67,19 @@ std::string setting_in_the_way(const Json& settings, const Options& options) {
 
 }  // namespace
 
-std::map<std::string, std::string> stored_columns(const DeltaSnapshot& snapshot) {
-  std::map<std::string, std::string> columns;
-  for (const Json& field : fields_of(snapshot)) columns[stored_name(field)] = type_text(field.at("type"));
+std::vector<LakeColumn> stored_columns(const DeltaSnapshot& snapshot) {
+  std::vector<LakeColumn> columns;
+  for (const Json& field : fields_of(snapshot)) {
+    columns.push_back({.name = field.at("name"),
+                       .stored_name = stored_name(field),
+                       .id = field.at("metadata").value("delta.columnMapping.id", 0)});
+    columns.back().set_type(type_text(field.at("type")));
+  }
   return columns;
+}
+
+bool has_deletion_vectors(const DeltaSnapshot& snapshot) {
+  return snapshot.metadata.value("configuration", Json::object()).value(kDeletionVectors, "") == "true";
 }
 
 std::string delta_obstacle(const DeltaSnapshot& snapshot, const Options& options) {
@@ -104,6 +113,7 @@ std::string delta_obstacle(const DeltaSnapshot& snapshot, const Options& options
 
 Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit, const Options& options) {
   Json metadata = snapshot.metadata;
+  if (commit.keeps_rows) return metadata;
   if (metadata.is_null()) {
     metadata = {{"id", new_uuid()},
                 {"format", {{"provider", "parquet"}, {"options", Json::object()}}},
@@ -114,15 +124,21 @@ Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit, cons
   Json& settings = metadata["configuration"];
   if (options.mode == Mode::merge && options.compatibility != Compatibility::synapse)
     settings[kDeletionVectors] = "true";
-  if (commit.schema.maps_names()) settings[kMappingMode] = "name";
+  // Other engines then leave alone what we retain. A shorter time would let them remove files under way.
+  if (options.retain_snapshots > 7 * 24h) {
+    const std::string time = std::format(
+        "interval {} days", std::chrono::ceil<std::chrono::days>(options.retain_snapshots).count());
+    settings["delta.deletedFileRetentionDuration"] = time;
+    if (options.retain_snapshots > 30 * 24h) settings["delta.logRetentionDuration"] = time;
+  }
+  if (std::ranges::any_of(commit.columns,
+                          [](const auto& column) { return column.name != column.stored_name; }))
+    settings[kMappingMode] = "name";
   const bool is_mapped = settings.contains(kMappingMode) && settings.at(kMappingMode) == "name";
 
-  const std::vector<LakeColumn>& columns = commit.schema.columns();
-  const bool needs_rescued = std::ranges::any_of(
-      commit.added, [&](const NewFile& file) { return file.statistics.size() == columns.size(); });
   const Json present = fields_of(snapshot);
   Json fields = commit.replaces ? Json::array() : present;
-  for (const LakeColumn& column : columns | std::views::take(columns.size() - (needs_rescued ? 0 : 1))) {
+  for (const LakeColumn& column : commit.columns) {
     if (std::ranges::any_of(fields,
                             [&](const Json& field) { return stored_name(field) == column.stored_name; }))
       continue;

@@ -11,8 +11,10 @@
 namespace tc::lake {
 
 /// Implement TableLog::columns and TableLog::obstacle.
-[[nodiscard]] std::map<std::string, std::string> stored_columns(const DeltaSnapshot& snapshot);
+[[nodiscard]] std::vector<LakeColumn> stored_columns(const DeltaSnapshot& snapshot);
 [[nodiscard]] std::string delta_obstacle(const DeltaSnapshot& snapshot, const Options& options);
+
+[[nodiscard]] bool has_deletion_vectors(const DeltaSnapshot& snapshot);
 
 /// The table's own, if they serve `commit`. No feature is taken that the table does not need.
 [[nodiscard]] Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit,

@@ -1,5 +1,6 @@
 #include "targets/lake/delta/snapshot.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <arrow/util/uri.h>
 
@@ -9,6 +10,7 @@
 
 #include "io/clock.h"
 #include "targets/lake/delta/checkpoint_file.h"
+#include "targets/lake/delta/deletion_vector.h"
 
 namespace tc::lake {
 namespace {
@@ -38,22 +40,29 @@ std::string file_name_of(const Json& action) {
   return arrow::util::UriUnescape(action.at("path").get_ref<const std::string&>());
 }
 
-std::int64_t now_ms() { return std::chrono::system_clock::now().time_since_epoch() / 1ms; }
+std::string vector_file_of(const Json& action) {
+  const Json vector = action.value("deletionVector", Json());
+  if (vector.is_null() || vector.at("storageType") != "u") return {};
+  return deletion_vector_path(vector.at("pathOrInlineDv").get<std::string>());
+}
 
 void DeltaSnapshot::apply(const Json& action) {
   for (const auto& [type, body] : action.items()) {
     if (type == "protocol") protocol = body;
     if (type == "metaData") metadata = body;
     if (type == "txn") transactions[body.at("appId")] = body;
-    if (type == "add") {
-      adds[file_name_of(body)] = body;
-      tombstones.erase(identity_of(body));
-    }
+    if (type == "add") adds[file_name_of(body)] = body;
     if (type == "remove") {
       // The same commit may already have added the file again, with another deletion vector.
       const auto live = adds.find(file_name_of(body));
       if (live != adds.end() && identity_of(live->second) == identity_of(body)) adds.erase(live);
-      if (keeps_tombstones) tombstones[identity_of(body)] = body;
+      if (!keeps_tombstones) continue;
+      for (const std::string& name : {file_name_of(body), vector_file_of(body)}) {
+        if (name.empty()) continue;
+        Json& last = tombstones[name];
+        if (last.is_null() || last["deletionTimestamp"] <= body.value("deletionTimestamp", Json()))
+          last = body;
+      }
     }
   }
 }
@@ -83,17 +92,9 @@ void DeltaFiles::read_checkpoint(DeltaSnapshot& snapshot) const {
     if (read_parts({std::format("{:020}.checkpoint.parquet", version)}, version, snapshot)) return;
   }
 
-  static const std::regex pattern(R"(0(\d{19})\.checkpoint(?:\.\d{10}\.(\d{10}))?\.parquet)");
-  std::map<std::pair<std::int64_t, std::size_t>, std::vector<std::string>> checkpoints;
   const std::vector<std::string> names = store_.list(folder_);
-  for (const std::string& name : names) {
-    std::smatch match;
-    if (std::regex_match(name, match, pattern))
-      checkpoints[{std::stoll(match.str(1)), match[2].matched ? std::stoul(match.str(2)) : 1}].push_back(
-          name);
-  }
-  for (const auto& [key, parts] : checkpoints | std::views::reverse) {
-    if (parts.size() == key.second && read_parts(parts, key.first, snapshot)) return;
+  for (const auto& [version, parts] : checkpoints_in(names) | std::views::reverse) {
+    if (read_parts(parts, version, snapshot)) return;
   }
   if (std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(".json"); }) &&
       !store_.exists(commit_key(0))) {
@@ -101,6 +102,21 @@ void DeltaFiles::read_checkpoint(DeltaSnapshot& snapshot) const {
                 std::format("{} has neither its first commit nor a classic checkpoint.", store_.url(folder_)),
                 "Remove the table's folder to have it copied again, or change target.path.");
   }
+}
+
+std::map<std::int64_t, std::vector<std::string>> DeltaFiles::checkpoints_in(
+    const std::vector<std::string>& names) {
+  static const std::regex pattern(R"(0(\d{19})\.checkpoint(?:\.\d{10}\.(\d{10}))?\.parquet)");
+  std::map<std::pair<std::int64_t, std::size_t>, std::vector<std::string>> found;
+  std::map<std::int64_t, std::vector<std::string>> whole;
+  for (const std::string& name : names) {
+    std::smatch match;
+    if (!std::regex_match(name, match, pattern)) continue;
+    const std::pair key(std::stoll(match.str(1)), match[2].matched ? std::stoul(match.str(2)) : 1);
+    found[key].push_back(name);
+    if (found[key].size() == key.second) whole[key.first] = found[key];
+  }
+  return whole;
 }
 
 bool DeltaFiles::read_parts(const std::vector<std::string>& names, std::int64_t version,
@@ -117,7 +133,7 @@ bool DeltaFiles::read_parts(const std::vector<std::string>& names, std::int64_t 
   return true;
 }
 
-void DeltaFiles::write_checkpoint(std::int64_t version) const {
+void DeltaFiles::write_checkpoint(std::int64_t version, std::int64_t cutoff_ms) const {
   DeltaSnapshot snapshot{.keeps_tombstones = true};
   read_checkpoint(snapshot);
   if (snapshot.version >= version) return;
@@ -134,14 +150,44 @@ void DeltaFiles::write_checkpoint(std::int64_t version) const {
     body["dataChange"] = false;
     actions.push_back({{type, std::move(body)}});
   };
-  for (Json& add : snapshot.adds | std::views::values) add_file_action("add", add);
-  const std::int64_t expired = now_ms() - retention_ms(snapshot.metadata);
+  std::set<std::string> written;
+  for (Json& add : snapshot.adds | std::views::values) {
+    written.insert(identity_of(add));
+    add_file_action("add", add);
+  }
+  cutoff_ms = std::max(cutoff_ms, now_ms() - retention_ms(snapshot.metadata));
   for (Json& tombstone : snapshot.tombstones | std::views::values) {
-    if (tombstone["deletionTimestamp"] > expired) add_file_action("remove", tombstone);
+    if (tombstone["deletionTimestamp"] > cutoff_ms && written.insert(identity_of(tombstone)).second)
+      add_file_action("remove", tombstone);
   }
   if (!store_.create(std::format("{}{:020}.checkpoint.parquet", folder_, version), checkpoint_file(actions)))
     return;
   store_.put(folder_ + "_last_checkpoint", Json{{"version", version}, {"size", actions.size()}}.dump());
+}
+
+void DeltaFiles::expire(std::int64_t version, std::int64_t cutoff_ms, FileUses& uses) const {
+  // The version that was current at the cutoff.
+  std::int64_t oldest = -1;
+  for (; const auto actions = read_commit(version); --version) {
+    for (const Json& action : *actions) {
+      if (oldest < 0 && action.value("/commitInfo/timestamp"_json_pointer, INT64_MAX) <= cutoff_ms)
+        oldest = version;
+    }
+    for (const Json& action : *actions) {
+      if (!action.contains("remove")) continue;
+      (oldest < 0 ? uses.needed : uses.expired)
+          .insert({file_name_of(action.at("remove")), vector_file_of(action.at("remove"))});
+    }
+  }
+
+  const std::vector<std::string> names = store_.list(folder_);
+  const auto checkpoints = checkpoints_in(names);
+  const auto later = checkpoints.upper_bound(oldest);
+  if (later == checkpoints.begin()) return;
+  for (const std::string& name : names) {
+    if (absl::SimpleAtoi(name.substr(0, name.find('.')), &version) && version < std::prev(later)->first)
+      store_.remove(folder_ + name);
+  }
 }
 
 }  // namespace tc::lake

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "io/object_store.h"
+#include "targets/lake/versioned_log.h"
 
 namespace tc::lake {
 
@@ -23,6 +24,8 @@ struct DeltaSnapshot {
   std::map<std::string, Json> adds;
   /// Only a checkpoint needs these, so they are kept only if asked for.
   bool keeps_tombstones = false;
+  /// The last `remove` of each file, of data or of deletion vectors. That is all that VACUUM needs, and far
+  /// less than one for each time a file got another vector.
   std::map<std::string, Json> tombstones;
 
   void apply(const Json& action);
@@ -40,10 +43,16 @@ class DeltaFiles {
   [[nodiscard]] std::optional<std::vector<Json>> read_commit(std::int64_t version) const;
   /// Applies the latest checkpoint, if there is one, to an empty snapshot.
   void read_checkpoint(DeltaSnapshot& snapshot) const;
-  /// Of the log as far as `version`.
-  void write_checkpoint(std::int64_t version) const;
+  /// Of the log as far as `version`. Files that were removed before the cutoff need no tombstone.
+  void write_checkpoint(std::int64_t version, std::int64_t cutoff_ms) const;
+  /// Goes back from `version`, adds the files that its commits removed to `uses`, and removes the entries
+  /// that no version from the cutoff on needs.
+  void expire(std::int64_t version, std::int64_t cutoff_ms, FileUses& uses) const;
 
  private:
+  /// The names of each whole checkpoint, by its version.
+  [[nodiscard]] static std::map<std::int64_t, std::vector<std::string>> checkpoints_in(
+      const std::vector<std::string>& names);
   [[nodiscard]] bool read_parts(const std::vector<std::string>& names, std::int64_t version,
                                 DeltaSnapshot& snapshot) const;
 
@@ -53,6 +62,7 @@ class DeltaFiles {
 
 /// The name of a file from an action's `path`, which is a URI.
 [[nodiscard]] std::string file_name_of(const Json& action);
-[[nodiscard]] std::int64_t now_ms();
+/// The file with an action's deletion vector. Empty if it has none.
+[[nodiscard]] std::string vector_file_of(const Json& action);
 
 }  // namespace tc::lake

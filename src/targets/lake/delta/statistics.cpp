@@ -12,20 +12,8 @@ namespace {
 
 /// As many as Spark keeps. The key and the columns of append mode always have them.
 constexpr std::size_t kColumnsWithStatistics = 32;
-constexpr std::size_t kLongestBound = 64;
-constexpr std::string_view kLastCharacter = "\U0010FFFF";
 
 std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
-
-std::optional<std::string> text_bound(const std::string& text, bool is_upper) {
-  if (text.size() <= kLongestBound) return json_string(text);
-  std::size_t end = kLongestBound;
-  while ((static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;
-  if (!is_upper) return json_string(std::string_view(text).substr(0, end));
-  // A prefix is below the text itself, until it gets a character above the one that was cut off.
-  if (text.compare(end, kLastCharacter.size(), kLastCharacter) == 0) return std::nullopt;
-  return json_string(text.substr(0, end).append(kLastCharacter));
-}
 
 std::optional<std::string> time_bound(std::int64_t micros, const LakeColumn& column, bool is_upper) {
   using namespace std::chrono;
@@ -43,7 +31,7 @@ std::string decimal_bound(std::string digits, std::size_t scale) {
 }
 
 std::optional<std::string> bound_json(const Bound& bound, const LakeColumn& column, bool is_upper) {
-  if (const auto* text = std::get_if<std::string>(&bound)) return text_bound(*text, is_upper);
+  if (const auto* text = std::get_if<std::string>(&bound)) return json_string(*text);
   if (const auto* decimal = std::get_if<Unscaled>(&bound))
     return decimal_bound(decimal->digits, static_cast<std::size_t>(column.scale));
   const std::int64_t number = std::get<std::int64_t>(bound);
@@ -56,14 +44,13 @@ std::optional<std::string> bound_json(const Bound& bound, const LakeColumn& colu
 
 }  // namespace
 
-std::string statistics_json(const LakeSchema& schema, const NewFile& file) {
+std::string statistics_json(std::span<const LakeColumn> columns, const NewFile& file) {
   std::vector<std::string> least;
   std::vector<std::string> greatest;
   std::vector<std::string> nulls;
   for (std::size_t at = 0; at < file.statistics.size(); ++at) {
-    if (at >= kColumnsWithStatistics && at < schema.source().columns.size() && !schema.source().is_key(at))
-      continue;
-    const LakeColumn& column = schema.columns()[at];
+    const LakeColumn& column = columns[at];
+    if (at >= kColumnsWithStatistics && !column.is_key && !column.name.starts_with("_tc_")) continue;
     const ColumnStatistics& statistics = file.statistics[at];
     const std::string name = json_string(column.stored_name) + ':';
     if (statistics.nulls) nulls.push_back(name + std::to_string(*statistics.nulls));
@@ -75,7 +62,7 @@ std::string statistics_json(const LakeSchema& schema, const NewFile& file) {
     greatest.push_back(name + *upper);
   }
   return std::format(R"({{"numRecords":{},"minValues":{{{}}},"maxValues":{{{}}},"nullCount":{{{}}}}})",
-                     file.rows, absl::StrJoin(least, ","), absl::StrJoin(greatest, ","),
+                     file.file.rows, absl::StrJoin(least, ","), absl::StrJoin(greatest, ","),
                      absl::StrJoin(nulls, ","));
 }
 
@@ -86,9 +73,9 @@ std::string loosened(std::string statistics) {
                                           {R"("tightBounds": true)", R"("tightBounds":false)"}});
 }
 
-std::optional<std::uint64_t> row_count(const std::string& statistics) {
+std::uint64_t row_count(const std::string& statistics) {
   auto parsed = nlohmann::json::parse(statistics, nullptr, /*allow_exceptions=*/false);
-  if (!parsed.is_object() || !parsed["numRecords"].is_number()) return std::nullopt;
+  if (!parsed.is_object() || !parsed["numRecords"].is_number()) return 0;
   return parsed["numRecords"].get<std::uint64_t>();
 }
 

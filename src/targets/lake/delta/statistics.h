@@ -11,9 +11,10 @@
 
 namespace tc::lake {
 
-[[nodiscard]] std::string statistics_json(const LakeSchema& schema, const NewFile& file);
+[[nodiscard]] std::string statistics_json(std::span<const LakeColumn> columns, const NewFile& file);
 /// For a file that has deleted rows, whose bounds may be wider than the rest of its rows.
 [[nodiscard]] std::string loosened(std::string statistics);
-[[nodiscard]] std::optional<std::uint64_t> row_count(const std::string& statistics);
+/// Zero if they do not tell.
+[[nodiscard]] std::uint64_t row_count(const std::string& statistics);
 
 }  // namespace tc::lake

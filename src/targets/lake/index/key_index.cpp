@@ -12,6 +12,7 @@
 
 #include "io/process_mark.h"
 #include "io/spill_file.h"
+#include "targets/lake/tiers.h"
 
 namespace tc::lake {
 
@@ -117,17 +118,9 @@ void KeyIndex::search(std::span<const IndexEntry> probes,
   }
 }
 
-// Runs of like size are merged, so an entry is rewritten a logarithmic number of times.
 void KeyIndex::tidy(const std::function<bool(const IndexEntry&)>& is_deleted) {
-  while (runs_.size() > kMostRuns) {
-    std::ranges::sort(runs_, {}, &Run::entries);
-    std::size_t count = 2;
-    for (std::uint64_t total = runs_[0].entries + runs_[1].entries;
-         count < std::min(runs_.size(), kMostRunsInOneMerge) && runs_[count].entries <= 2 * total;) {
-      total += runs_[count++].entries;
-    }
-    merge_smallest(count, is_deleted);
-  }
+  while (runs_.size() > kMostRuns)
+    merge_smallest(std::min(smallest_tier(runs_, &Run::entries), kMostRunsInOneMerge), is_deleted);
 }
 
 void KeyIndex::merge_smallest(std::size_t count, const std::function<bool(const IndexEntry&)>& is_deleted) {

@@ -1,9 +1,12 @@
 #include "targets/lake/parquet/arrow_support.h"
 
+#include <arrow/array.h>
+#include <arrow/builder.h>
 #include <arrow/memory_pool.h>
 #include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
 
+#include <roaring/roaring.hh>
 #include <utility>
 
 namespace tc::lake {
@@ -42,6 +45,10 @@ std::shared_ptr<arrow::DataType> value_type(const LakeColumn& column) {
   }
 }
 
+std::shared_ptr<arrow::KeyValueMetadata> field_id(std::int32_t id) {
+  return id == 0 ? nullptr : arrow::key_value_metadata({"PARQUET:field_id"}, {std::to_string(id)});
+}
+
 }  // namespace
 
 void ok(const arrow::Status& status) {
@@ -59,18 +66,40 @@ arrow::Status carry() {
 arrow::MemoryPool* pool() { return arrow::system_memory_pool(); }
 
 std::shared_ptr<arrow::DataType> arrow_type(const LakeColumn& column) {
-  return column.is_list ? arrow::list(arrow::field("element", value_type(column))) : value_type(column);
+  if (!column.is_list) return value_type(column);
+  return arrow::list(
+      arrow::field("element", value_type(column), /*nullable=*/true, field_id(column.element_id)));
 }
 
-std::shared_ptr<arrow::Schema> arrow_schema(const LakeSchema& schema, bool with_rescued) {
+std::shared_ptr<arrow::Schema> arrow_schema(std::span<const LakeColumn> columns) {
   arrow::FieldVector fields;
-  for (const LakeColumn& column : schema.columns()) {
+  for (const LakeColumn& column : columns)
     fields.push_back(
-        arrow::field(column.stored_name, arrow_type(column), /*nullable=*/true,
-                     arrow::key_value_metadata({"PARQUET:field_id"}, {std::to_string(column.id)})));
-  }
-  if (!with_rescued) fields.pop_back();
+        arrow::field(column.stored_name, arrow_type(column), !column.is_required, field_id(column.id)));
   return arrow::schema(std::move(fields));
+}
+
+std::vector<ArrayPtr> without_rows(const roaring::Roaring& deleted, const std::vector<ArrayPtr>& arrays,
+                                   std::uint64_t first_row, std::int64_t rows) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> kept;
+  std::int64_t start = 0;
+  auto next = deleted.begin();
+  for (next.move_equalorlarger(static_cast<std::uint32_t>(first_row)); start < rows; ++next) {
+    const std::int64_t end =
+        next == deleted.end() ? rows : std::min(rows, static_cast<std::int64_t>(*next - first_row));
+    if (end - start == rows) return arrays;
+    if (end > start) kept.emplace_back(start, end);
+    start = end + 1;
+  }
+  std::vector<ArrayPtr> result(arrays.size());
+  for (std::size_t column = 0; column < arrays.size(); ++column) {
+    if (!arrays[column]) continue;
+    const auto builder = ok(arrow::MakeBuilder(arrays[column]->type(), pool()));
+    const arrow::ArraySpan source(*arrays[column]->data());
+    for (const auto& [from, to] : kept) ok(builder->AppendArraySlice(source, from, to - from));
+    result[column] = ok(builder->Finish());
+  }
+  return result;
 }
 
 }  // namespace tc::lake

@@ -8,6 +8,10 @@
 
 #include "targets/lake/parquet/columns.h"
 
+namespace roaring {
+class Roaring;
+}
+
 namespace tc::lake {
 
 using Batch = std::shared_ptr<arrow::RecordBatch>;
@@ -29,6 +33,11 @@ T ok(arrow::Result<T> result) {
 [[nodiscard]] arrow::MemoryPool* pool();
 
 [[nodiscard]] std::shared_ptr<arrow::DataType> arrow_type(const LakeColumn& column);
-[[nodiscard]] std::shared_ptr<arrow::Schema> arrow_schema(const LakeSchema& schema, bool with_rescued);
+[[nodiscard]] std::shared_ptr<arrow::Schema> arrow_schema(std::span<const LakeColumn> columns);
+
+/// A run of a file's rows, less those that are deleted. Null arrays stay null.
+[[nodiscard]] std::vector<ArrayPtr> without_rows(const roaring::Roaring& deleted,
+                                                 const std::vector<ArrayPtr>& arrays, std::uint64_t first_row,
+                                                 std::int64_t rows);
 
 }  // namespace tc::lake

@@ -66,7 +66,9 @@ void append_value(Kind source, const LakeColumn& column, std::string_view value,
     case Kind::int16:
       return as<arrow::Int16Builder>(builder).UnsafeAppend(load_big_endian<std::int16_t>(value.begin()));
     case Kind::int32:
-      return as<arrow::Int32Builder>(builder).UnsafeAppend(load_big_endian<std::int32_t>(value.begin()));
+      return as<arrow::Int32Builder>(builder).UnsafeAppend(
+          source == Kind::int16 ? load_big_endian<std::int16_t>(value.begin())
+                                : load_big_endian<std::int32_t>(value.begin()));
     case Kind::int64:
       return as<arrow::Int64Builder>(builder).UnsafeAppend(load_big_endian<std::int64_t>(value.begin()));
     case Kind::float32:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <regex>
 #include <set>
 #include <utility>
 
@@ -17,14 +18,15 @@ constexpr std::int32_t kFirstOwnId = 100'000;
 /// What Delta takes in a name only with column mapping.
 constexpr std::string_view kAwkward = " ,;{}()=\t\n";
 
-LakeColumn typed(const Column& column, Compatibility compatibility) {
+LakeColumn typed(const Column& column, const Options& options) {
   const Shape& shape = column.shape;
-  const bool is_narrow = compatibility != Compatibility::standard;
+  const bool is_narrow = options.compatibility != Compatibility::standard;
   LakeColumn lake{.name = column.name, .id = static_cast<std::int32_t>(column.id)};
   if (shape.element && is_narrow) return lake;
   lake.is_list = shape.element.has_value();
   lake.kind = shape.element.value_or(column.kind);
   if (lake.kind == Kind::uuid) lake.kind = Kind::text;
+  if (lake.kind == Kind::int16 && options.format == Format::iceberg) lake.kind = Kind::int32;
   if (lake.kind == Kind::timestamp && is_narrow) lake.kind = Kind::timestamptz;
   if (lake.kind == Kind::decimal) {
     // A lake has no scale below zero or above the precision.
@@ -59,14 +61,30 @@ std::string LakeColumn::element_text() const {
 }
 
 std::string LakeColumn::type_text() const {
+  if (is_foreign) return {};
   return is_list ? std::format("array<{}>", element_text()) : element_text();
+}
+
+void LakeColumn::set_type(std::string_view text) {
+  is_list = text.starts_with("array<");
+  static const std::regex decimal(R"(decimal\((\d{1,2}),(\d{1,2})\))");
+  if (std::cmatch match; std::regex_search(text.begin(), text.end(), match, decimal)) {
+    precision = std::stoi(match.str(1));
+    scale = std::stoi(match.str(2));
+  }
+  for (int number = std::to_underlying(Kind::text); number >= 0; --number) {
+    kind = static_cast<Kind>(number);
+    if (type_text() == text) return;
+  }
+  is_foreign = true;
 }
 
 LakeSchema::LakeSchema(SchemaPtr source, const Options& options)
     : source_(std::move(source)), identity_(source_->key), is_log_(options.mode == Mode::append) {
   for (const Column& column : source_->columns) {
     if (source_->key.empty()) identity_.push_back(columns_.size());
-    columns_.push_back(typed(column, options.compatibility));
+    columns_.push_back(typed(column, options));
+    columns_.back().is_key = source_->is_key(columns_.size() - 1);
   }
   if (is_log_) {
     columns_.append_range(std::to_array<LakeColumn>(
@@ -83,16 +101,17 @@ LakeSchema::LakeSchema(SchemaPtr source, const Options& options)
 void LakeSchema::choose_names(const Options& options) {
   // Readers ignore the case of names. Our own columns keep theirs, and then the earlier ones.
   std::set<std::string> taken;
+  bool maps_names = false;
   for (std::size_t at = source_->columns.size(); at < columns_.size(); ++at) taken.insert(columns_[at].name);
   for (std::size_t at = 0; at < source_->columns.size(); ++at) {
     std::string& name = columns_[at].name;
     if (options.compatibility == Compatibility::synapse) name = without_awkward(name);
     while (!taken.insert(absl::AsciiStrToLower(name)).second) name += std::format("_{}", columns_[at].id);
     if (options.format == Format::delta && name.find_first_of(kAwkward) != std::string::npos)
-      maps_names_ = true;
+      maps_names = true;
   }
   for (LakeColumn& column : columns_)
-    column.stored_name = maps_names_ ? std::format("col-{}", column.id) : column.name;
+    column.stored_name = maps_names ? std::format("col-{}", column.id) : column.name;
 }
 
 }  // namespace tc::lake

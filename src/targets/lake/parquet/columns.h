@@ -3,6 +3,7 @@
 // A source's columns as a lake has them.
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,10 +21,22 @@ struct LakeColumn {
   int precision = 0;
   int scale = 0;
   bool is_list = false;
+  /// Iceberg finds a file's columns by their ids, and a list's elements have one too.
+  bool goes_by_id = false;
+  std::int32_t element_id = 0;
+  bool is_required = false;
+  /// Part of the source's key.
+  bool is_key = false;
+  /// Another engine's, which we can neither read nor write.
+  bool is_foreign = false;
+
+  bool operator==(const LakeColumn&) const = default;
 
   /// As Delta writes a primitive type, or "array<...>".
   [[nodiscard]] std::string type_text() const;
   [[nodiscard]] std::string element_text() const;
+  /// The inverse of type_text(). Any other text makes the column foreign.
+  void set_type(std::string_view text);
 };
 
 /// The columns that append mode adds, in their order.
@@ -37,6 +50,8 @@ class LakeSchema {
 
   [[nodiscard]] const Schema& source() const { return *source_; }
   [[nodiscard]] const std::vector<LakeColumn>& columns() const { return columns_; }
+  /// For a table to give them their ids.
+  [[nodiscard]] std::span<LakeColumn> columns_to_bind() { return columns_; }
   [[nodiscard]] std::size_t meta(Meta column) const {
     return source_->columns.size() + static_cast<std::size_t>(column);
   }
@@ -44,7 +59,6 @@ class LakeSchema {
   /// The columns that tell rows apart: the key, or all of the source's.
   [[nodiscard]] const std::vector<std::size_t>& identity() const { return identity_; }
   [[nodiscard]] bool is_log() const { return is_log_; }
-  [[nodiscard]] bool maps_names() const { return maps_names_; }
 
  private:
   void choose_names(const Options& options);
@@ -53,7 +67,6 @@ class LakeSchema {
   std::vector<LakeColumn> columns_;
   std::vector<std::size_t> identity_;
   bool is_log_;
-  bool maps_names_ = false;
 };
 
 }  // namespace tc::lake

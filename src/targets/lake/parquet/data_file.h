@@ -12,7 +12,7 @@ namespace tc::lake {
 struct Unscaled {
   std::string digits;
 };
-/// Days and microseconds from 1970 are integers. Text is whole.
+/// Days and microseconds from 1970 are integers. Long text is cut, and stays a bound.
 using Bound = std::variant<std::int64_t, Unscaled, std::string>;
 
 struct ColumnStatistics {
@@ -27,11 +27,18 @@ struct DataFile {
   std::string name;
   /// Zero if it is not known.
   std::uint64_t bytes = 0;
+  /// With those that are deleted. Zero if it is not known.
+  std::uint64_t rows = 0;
+  /// Greater for a later file: Iceberg's sequence number, or a time.
+  std::int64_t added_at = 0;
+  /// Where Iceberg tracks rows.
+  std::optional<std::int64_t> first_row_id;
 };
 
 struct NewFile {
   DataFile file;
-  std::uint64_t rows = 0;
+  /// Where each row group starts.
+  std::vector<std::int64_t> group_offsets;
   /// For each column that the file has.
   std::vector<ColumnStatistics> statistics;
 };

@@ -19,27 +19,26 @@ namespace tc::lake {
 
 class ParquetWriter {
  public:
-  /// `schema` must outlive the writer.
-  ParquetWriter(ObjectStore& store, const std::string& folder, std::string name, const LakeSchema& schema,
-                bool with_rescued, std::uint64_t target_bytes);
+  /// `columns` must outlive the writer.
+  ParquetWriter(ObjectStore& store, const std::string& folder, std::string name,
+                std::span<const LakeColumn> columns, std::uint64_t target_bytes);
   ~ParquetWriter();
   ParquetWriter(const ParquetWriter&) = delete;
   ParquetWriter& operator=(const ParquetWriter&) = delete;
 
-  /// Takes an array for each column of the lake's schema. That of `_tc_rescued` may be null.
+  /// Takes an array for each column, and passes over further ones. Any but the first may be null.
   void write(std::vector<ArrayPtr> arrays);
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::uint64_t rows() const { return rows_; }
-  [[nodiscard]] bool has_rescued() const { return has_rescued_; }
+  [[nodiscard]] std::size_t width() const { return columns_.size(); }
   [[nodiscard]] bool is_full() const;
   [[nodiscard]] NewFile finish();
 
  private:
   class Sink;
 
-  const LakeSchema& schema_;
+  std::span<const LakeColumn> columns_;
   std::string name_;
-  bool has_rescued_;
   std::uint64_t target_bytes_;
   std::shared_ptr<arrow::Schema> fields_;
   std::shared_ptr<Sink> sink_;
@@ -61,13 +60,15 @@ class ParquetReader {
 
   [[nodiscard]] std::uint64_t rows() const;
 
-  /// An array for each column of the lake's schema: null unless it is wanted, and for a `_tc_rescued` that
+  /// An array for each column: null unless it is wanted, and for a `_tc_rescued` that
   /// the file lacks. `first_row` counts from the start of the file.
   using OnArrays =
       std::function<void(std::uint64_t first_row, std::int64_t rows, const std::vector<ArrayPtr>&)>;
-  /// Reads `columns`, a little at a time. With `rows`, which are sorted, it may skip what has none of them.
-  void scan(const LakeSchema& schema, std::span<const std::size_t> columns,
+  /// Reads the `wanted` columns, a little at a time. Those that the file lacks hold nulls. With `rows`, which
+  /// are sorted, it may skip what has none of them.
+  void scan(std::span<const LakeColumn> columns, std::span<const std::size_t> wanted,
             std::span<const std::uint32_t> rows, const OnArrays& on_arrays);
+  void scan(std::span<const LakeColumn> columns, const OnArrays& on_arrays);
   /// Reads all of the file.
   void scan(const std::function<void(const arrow::RecordBatch&)>& on_batch);
 

@@ -1,4 +1,5 @@
 #include <arrow/array.h>
+#include <arrow/array/util.h>
 #include <arrow/buffer.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
@@ -10,6 +11,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "targets/lake/parquet/files.h"
 
@@ -73,7 +75,7 @@ std::unique_ptr<parquet::arrow::FileReader> open(std::shared_ptr<arrow::io::Rand
 /// Another engine's file can have the same values in another layout. Null if they are not the same.
 ArrayPtr as_ours(const ArrayPtr& array, const LakeColumn& column) {
   const auto type = arrow_type(column);
-  if (!array || array->type()->Equals(type)) return array;
+  if (array->type()->Equals(type)) return array;
   arrow::compute::ExecContext context(pool());
   return arrow::compute::Cast(*array, type, arrow::compute::CastOptions::Safe(), &context).ValueOr(nullptr);
 }
@@ -95,27 +97,37 @@ std::uint64_t ParquetReader::rows() const {
   return static_cast<std::uint64_t>(reader_->parquet_reader()->metadata()->num_rows());
 }
 
-void ParquetReader::scan(const LakeSchema& schema, std::span<const std::size_t> columns,
+void ParquetReader::scan(std::span<const LakeColumn> columns, const OnArrays& on_arrays) {
+  scan(columns, std::views::iota(std::size_t{0}, columns.size()) | std::ranges::to<std::vector>(), {},
+       on_arrays);
+}
+
+void ParquetReader::scan(std::span<const LakeColumn> columns, std::span<const std::size_t> wanted,
                          std::span<const std::uint32_t> rows, const OnArrays& on_arrays) {
   const auto metadata = reader_->parquet_reader()->metadata();
   // Each of our columns has one leaf.
   std::vector<int> leaves;
+  std::vector<std::size_t> places;
   for (int leaf = 0; leaf < metadata->num_columns(); ++leaf) {
-    const std::string& name = metadata->schema()->GetColumnRoot(leaf)->name();
-    if (std::ranges::any_of(columns,
-                            [&](std::size_t at) { return schema.columns()[at].stored_name == name; }))
-      leaves.push_back(leaf);
+    const parquet::schema::Node& field = *metadata->schema()->GetColumnRoot(leaf);
+    const auto found = std::ranges::find_if(wanted, [&](std::size_t at) {
+      return columns[at].goes_by_id && field.field_id() >= 0 ? columns[at].id == field.field_id()
+                                                             : columns[at].stored_name == field.name();
+    });
+    if (found == wanted.end() || std::ranges::contains(places, *found)) continue;
+    leaves.push_back(leaf);
+    places.push_back(*found);
   }
   const auto arrays_of = [&](const arrow::RecordBatch& batch) {
-    std::vector<ArrayPtr> arrays(schema.columns().size());
-    for (const std::size_t at : columns) {
-      const LakeColumn& column = schema.columns()[at];
-      const ArrayPtr found = batch.GetColumnByName(column.stored_name);
-      arrays[at] = as_ours(found, column);
-      if (arrays[at] || (!found && at == schema.rescued())) continue;
-      throw TableError(schema.source().name,
-                       std::format("{} lacks the column {}, or has it in another type.", name_, column.name),
-                       "Let nothing else write that table.");
+    std::vector<ArrayPtr> arrays(columns.size());
+    for (const auto& [at, array] : std::views::zip(places, batch.columns())) {
+      arrays[at] = as_ours(array, columns[at]);
+      if (!arrays[at])
+        ok(arrow::Status::Invalid(name_, " has the column ", columns[at].name, " in another type."));
+    }
+    for (const std::size_t at : wanted) {
+      if (!arrays[at] && columns[at].name != kRescuedColumn)
+        arrays[at] = ok(arrow::MakeArrayOfNull(arrow_type(columns[at]), batch.num_rows(), pool()));
     }
     return arrays;
   };

@@ -17,7 +17,7 @@ namespace {
 /// Before encoding. A row group is held in memory until it is whole.
 constexpr std::uint64_t kRowGroupBytes = 32 * kMiB;
 
-std::shared_ptr<parquet::WriterProperties> properties(const LakeSchema* schema) {
+std::shared_ptr<parquet::WriterProperties> properties(std::span<const LakeColumn> columns) {
   parquet::WriterProperties::Builder builder;
   // Snappy and data pages of version 1 are what every reader takes.
   builder.memory_pool(pool())->compression(parquet::Compression::SNAPPY)->enable_store_decimal_as_integer();
@@ -26,10 +26,8 @@ std::shared_ptr<parquet::WriterProperties> properties(const LakeSchema* schema) 
       ->data_pagesize(256 * kKiB)
       ->disable_write_page_index();
   builder.set_size_statistics_level(parquet::SizeStatisticsLevel::None)->write_batch_size(256);
-  for (std::size_t at = 0; schema != nullptr && at < schema->columns().size(); ++at) {
-    const LakeColumn& column = schema->columns()[at];
-    if (column.kind == Kind::text && !schema->source().is_key(at))
-      builder.enable_dictionary(column.stored_name);
+  for (const LakeColumn& column : columns) {
+    if (column.kind == Kind::text && !column.is_key) builder.enable_dictionary(column.stored_name);
     // Parquet's bounds pass over NaN, so readers would skip rows that have one.
     if (column.kind == Kind::float32 || column.kind == Kind::float64)
       builder.disable_statistics(column.stored_name);
@@ -45,6 +43,24 @@ void set_bounds(const std::vector<std::shared_ptr<parquet::Statistics>>& groups,
   if (!merged->HasMinMax()) return;
   into.least = convert(merged->min());
   into.greatest = convert(merged->max());
+}
+
+void shorten_text_bounds(ColumnStatistics& statistics) {
+  if (!statistics.least || !statistics.greatest) return;
+  static constexpr std::size_t kLongestBound = 64;
+  constexpr std::string_view kLastCharacter = "\U0010FFFF";
+  const auto end_of = [](const std::string& text) {
+    std::size_t end = std::min(text.size(), kLongestBound);
+    while ((static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;
+    return end;
+  };
+  auto& least = std::get<std::string>(*statistics.least);
+  least.resize(end_of(least));
+  // A prefix is below the text itself, until it gets a character above the one that was cut off.
+  auto& greatest = std::get<std::string>(*statistics.greatest);
+  const std::size_t end = end_of(greatest);
+  if (end < greatest.size() && greatest.compare(end, kLastCharacter.size(), kLastCharacter) != 0)
+    greatest.replace(end, std::string::npos, kLastCharacter);
 }
 
 ColumnStatistics statistics_of(const parquet::FileMetaData& file, int leaf, const LakeColumn& column) {
@@ -75,6 +91,7 @@ ColumnStatistics statistics_of(const parquet::FileMetaData& file, int leaf, cons
     case parquet::Type::BYTE_ARRAY:
       set_bounds<parquet::ByteArrayStatistics>(
           groups, result, [](parquet::ByteArray text) { return Bound(std::string(std::string_view(text))); });
+      shorten_text_bounds(result);
       break;
     case parquet::Type::FIXED_LEN_BYTE_ARRAY:
       set_bounds<parquet::FLBAStatistics>(
@@ -116,24 +133,22 @@ class ParquetWriter::Sink final : public arrow::io::OutputStream {
 };
 
 ParquetWriter::ParquetWriter(ObjectStore& store, const std::string& folder, std::string name,
-                             const LakeSchema& schema, bool with_rescued, std::uint64_t target_bytes)
-    : schema_(schema),
+                             std::span<const LakeColumn> columns, std::uint64_t target_bytes)
+    : columns_(columns),
       name_(std::move(name)),
-      has_rescued_(with_rescued),
       target_bytes_(target_bytes),
-      fields_(arrow_schema(schema, with_rescued)),
+      fields_(arrow_schema(columns)),
       sink_(std::make_shared<Sink>(store.upload(folder + name_))),
-      writer_(ok(parquet::arrow::FileWriter::Open(*fields_, pool(), sink_, properties(&schema)))) {}
+      writer_(ok(parquet::arrow::FileWriter::Open(*fields_, pool(), sink_, properties(columns)))) {}
 
 // Parquet's own destructor writes out what it holds.
 ParquetWriter::~ParquetWriter() { sink_->abandon(); }
 
 void ParquetWriter::write(std::vector<ArrayPtr> arrays) {
   const std::int64_t rows = arrays.front()->length();
-  if (!has_rescued_) {
-    arrays.pop_back();
-  } else if (!arrays.back()) {
-    arrays.back() = ok(arrow::MakeArrayOfNull(arrow::utf8(), rows, pool()));
+  arrays.resize(columns_.size());
+  for (std::size_t at = 0; at < arrays.size(); ++at) {
+    if (!arrays[at]) arrays[at] = ok(arrow::MakeArrayOfNull(arrow_type(columns_[at]), rows, pool()));
   }
   const Batch batch = arrow::RecordBatch::Make(fields_, rows, std::move(arrays));
   if (group_bytes_ >= std::min(kRowGroupBytes, target_bytes_)) {
@@ -157,18 +172,19 @@ bool ParquetWriter::is_full() const {
 NewFile ParquetWriter::finish() {
   ok(writer_->Close());
   sink_->finish();
-  NewFile file{.file = {.name = name_, .bytes = sink_->bytes()}, .rows = rows_};
+  NewFile file{.file = {.name = name_, .bytes = sink_->bytes(), .rows = rows_}};
+  for (int group = 0; group < writer_->metadata()->num_row_groups(); ++group)
+    file.group_offsets.push_back(writer_->metadata()->RowGroup(group)->file_offset());
   for (int leaf = 0; leaf < fields_->num_fields(); ++leaf) {
     const auto at = static_cast<std::size_t>(leaf);
-    file.statistics.push_back(statistics_of(*writer_->metadata(), leaf, schema_.columns()[at]));
+    file.statistics.push_back(statistics_of(*writer_->metadata(), leaf, columns_[at]));
   }
   return file;
 }
 
 std::string parquet_bytes(const arrow::RecordBatch& batch) {
   const auto sink = ok(arrow::io::BufferOutputStream::Create(kKiB, pool()));
-  const auto writer =
-      ok(parquet::arrow::FileWriter::Open(*batch.schema(), pool(), sink, properties(nullptr)));
+  const auto writer = ok(parquet::arrow::FileWriter::Open(*batch.schema(), pool(), sink, properties({})));
   ok(writer->WriteRecordBatch(batch));
   ok(writer->Close());
   return ok(sink->Finish())->ToString();

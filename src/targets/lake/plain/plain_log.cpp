@@ -22,29 +22,33 @@ constexpr std::size_t kOwnersKept = 64;
 class PlainLog final : public TableLog {
  public:
   PlainLog(ObjectStore& store, std::string folder)
-      : store_(store), folder_(std::move(folder)), journal_(store, folder_ + "_twincommit/batches/") {
+      : TableLog(store, std::move(folder)), journal_(store, folder_ + "_twincommit/batches/") {
     // Listed first: a file that is committed meanwhile is then not taken for unfinished.
     const std::vector<std::string> names = store_.list(folder_);
     read_checkpoint();
     for (const std::string& name : names) sort_out(name);
   }
 
-  [[nodiscard]] std::map<std::string, std::string> columns() const override { return columns_; }
+  [[nodiscard]] std::vector<LakeColumn> columns() const override {
+    std::vector<LakeColumn> all;
+    for (const auto& [name, type] : columns_)
+      all.emplace_back(LakeColumn{.name = name, .stored_name = name}).set_type(type);
+    return all;
+  }
   [[nodiscard]] std::string obstacle() const override {
     return has_other_files_ && !stamp_ ? "that folder holds files that are not this pipeline's." : "";
   }
   [[nodiscard]] roaring::Roaring deleted_rows(const std::string& /*file*/) const override { return {}; }
 
   void begin(const Stamp& writer) override {
-    if (stamp_ && stamp_->pipeline == writer.pipeline && stamp_->epoch > writer.epoch)
-      throw overtaken(store_.url(folder_));
+    if (stamp_ && stamp_->pipeline == writer.pipeline && stamp_->epoch > writer.epoch) throw overtaken(url());
     if (stamp_ && unfinished_.empty()) return;
     // Their writer may be alive, and must not commit them once they are gone. A new table gets its checkpoint
     // before any file, so that files without one are never ours to remove.
     Stamp stamp = stamp_.value_or(Stamp{.pipeline = writer.pipeline, .era = writer.era});
     stamp.pipeline = writer.pipeline;
     stamp.epoch = writer.epoch;
-    if (!try_save(stamp, /*has_files=*/false)) throw overtaken(store_.url(folder_));
+    if (!try_save(stamp, /*has_files=*/false)) throw overtaken(url());
     for (const auto& [epoch, name] : std::exchange(unfinished_, {})) {
       if (epoch <= writer.epoch) store_.remove(folder_ + name);
     }
@@ -57,25 +61,19 @@ class PlainLog final : public TableLog {
   }
 
   void commit(const TableCommit& commit) override {
-    for (const NewFile& added : commit.added) {
-      for (std::size_t at = 0; at < added.statistics.size(); ++at) {
-        columns_[commit.schema.columns()[at].stored_name] = commit.schema.columns()[at].type_text();
-      }
-      files_[added.file.name] = added.file;
-    }
+    for (const LakeColumn& column : commit.columns) columns_[column.stored_name] = column.type_text();
+    for (const NewFile& added : commit.added) files_[added.file.name] = added.file;
     if (try_save(commit.stamp, /*has_files=*/true)) return;
     // The instance that took over writes these rows again, and did not see the files.
     if (const PlainLog now(store_, folder_);
         !commit.added.empty() && !now.files().contains(commit.added.front().file.name)) {
       for (const NewFile& added : commit.added) store_.remove(folder_ + added.file.name);
     }
-    throw overtaken(store_.url(folder_));
+    throw overtaken(url());
   }
 
   void fence(std::int64_t epoch) override {
-    Stamp stamp = stamp_.value_or(Stamp());
-    stamp.epoch = epoch;
-    if (!try_save(stamp, /*has_files=*/false)) throw overtaken(store_.url(folder_));
+    if (!try_save(restamped(epoch), /*has_files=*/false)) throw overtaken(url());
   }
 
  private:
@@ -84,7 +82,7 @@ class PlainLog final : public TableLog {
     if (numbers.empty()) return;
     number_ = numbers.back();
     const Json entry = journal_.read(number_);
-    if (entry.is_null()) throw overtaken(store_.url(folder_));
+    if (entry.is_null()) throw overtaken(url());
     stamp_ = Stamp{.pipeline = entry.at("pipeline"),
                    .epoch = entry.at("epoch"),
                    .era = entry.at("era"),
@@ -131,8 +129,6 @@ class PlainLog final : public TableLog {
     return true;
   }
 
-  ObjectStore& store_;
-  std::string folder_;
   Journal journal_;
   std::int64_t number_ = 0;
   std::int64_t batch_ = 0;

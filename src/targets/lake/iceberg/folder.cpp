@@ -1,0 +1,65 @@
+#include "targets/lake/iceberg/folder.h"
+
+#include <format>
+
+namespace tc::lake {
+namespace {
+
+/// Engines spell one place in several ways.
+std::string_view without_scheme(std::string_view path) {
+  for (const std::string_view scheme : {"file:", "abfss:", "abfs:"}) {
+    if (path.starts_with(scheme)) path.remove_prefix(scheme.size());
+  }
+  while (path.starts_with('/')) path.remove_prefix(1);
+  return path;
+}
+
+}  // namespace
+
+std::string IcebergFolder::path_of(const std::string& name) const {
+  if (!options.account) return "file://" + store.url(key + name);
+  const azure::Account& account = *options.account;
+  // A sovereign cloud has its own suffix. An emulator has none.
+  const std::size_t service = account.endpoint.find(".blob.");
+  const std::string suffix =
+      service == std::string::npos ? "core.windows.net" : account.endpoint.substr(service + 6);
+  return std::format("abfss://{}@{}.dfs.{}/{}{}", account.container, account.name,
+                     suffix.substr(0, suffix.find_first_of(":/")), key, name);
+}
+
+std::string IcebergFolder::location() const {
+  std::string path = path_of("");
+  path.pop_back();
+  return path;
+}
+
+std::optional<std::string> IcebergFolder::find_name(std::string_view path) const {
+  const std::string own = path_of("");
+  const std::string_view start = without_scheme(own);
+  path = without_scheme(path);
+  if (!path.starts_with(start) || path.contains("/../")) return std::nullopt;
+  return std::string(path.substr(start.size()));
+}
+
+std::string IcebergFolder::name_of(std::string_view path) const {
+  if (std::optional<std::string> name = find_name(path)) return std::move(*name);
+  throw Error(ErrorKind::needs_operator,
+              std::format("An Iceberg table has the file {}, which is not in {}.", path, path_of("")),
+              "An Iceberg table cannot be moved, and others must write it in its own folder. Undo that, or "
+              "remove the table to have it copied again.");
+}
+
+std::string IcebergFolder::read(const std::string& name) const {
+  if (std::optional<std::string> bytes = store.get(key + name)) return std::move(*bytes);
+  throw Error(
+      ErrorKind::transient, std::format("{} is missing.", store.url(key + name)),
+      "If this goes on, restore it, or remove the table, from its catalog too, to have it copied again.");
+}
+
+void IcebergFolder::write(const std::string& name, std::string_view bytes) const {
+  const std::unique_ptr<Upload> upload = store.upload(key + name);
+  upload->write(bytes);
+  upload->finish();
+}
+
+}  // namespace tc::lake

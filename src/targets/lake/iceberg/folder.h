@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "io/object_store.h"
+#include "targets/lake/options.h"
+
+namespace tc::lake {
+
+/// A table's folder. Iceberg's metadata has absolute paths, where we go by names from the folder.
+struct IcebergFolder {
+  /// Both must outlive this.
+  ObjectStore& store;
+  const Options& options;
+  /// Ends in `/`, unless it is the whole store.
+  std::string key;
+
+  [[nodiscard]] std::string path_of(const std::string& name) const;
+  /// The table's `location`.
+  [[nodiscard]] std::string location() const;
+  /// Nothing for a path that lies elsewhere.
+  [[nodiscard]] std::optional<std::string> find_name(std::string_view path) const;
+  /// Throws for such a path.
+  [[nodiscard]] std::string name_of(std::string_view path) const;
+
+  /// Throws `transient` for a file that is gone, as another engine may just have expired it.
+  [[nodiscard]] std::string read(const std::string& name) const;
+  /// For a name that is new.
+  void write(const std::string& name, std::string_view bytes) const;
+};
+
+}  // namespace tc::lake

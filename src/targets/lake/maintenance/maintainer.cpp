@@ -1,0 +1,153 @@
+#include "targets/lake/maintenance/maintainer.h"
+
+#include <format>
+
+#include "io/log.h"
+#include "io/side_by_side.h"
+#include "targets/lake/ids.h"
+
+namespace tc::lake {
+namespace {
+
+constexpr std::size_t kRemovalsAtOnce = 4;
+
+/// With the table's mutex held.
+std::shared_ptr<VersionedLog> log_of(const OpenTable& table) {
+  return std::dynamic_pointer_cast<VersionedLog>(table.log);
+}
+
+}  // namespace
+
+Maintainer::Maintainer(ObjectStore& store, const Options& options, OpenTables& tables, std::int64_t epoch,
+                       std::stop_token stop)
+    : store_(store),
+      options_(options),
+      tables_(tables),
+      epoch_(epoch),
+      stop_(std::move(stop)),
+      schedule_(store, options) {}
+
+void Maintainer::note_change(const TableName& table) {
+  const std::scoped_lock lock(mutex_);
+  changed_.insert(table);
+}
+
+void Maintainer::work(bool is_last) {
+  // Deleted rows can wait for the schedule, where a process that has done its job would have to wait for
+  // them.
+  const Urgency urgency = is_last ? Urgency::crowded : Urgency::slow_to_read;
+  if (!last_done_ms_) last_done_ms_ = schedule_.last_done_ms();
+  const auto tickets = is_last || polling_.due() ? schedule_.waiting_tickets() : std::vector<std::string>();
+  if (tickets.empty() && std::abs(now_ms() - *last_done_ms_) < options_.maintenance_interval / 1ms)
+    return relieve_changed_tables(urgency);
+
+  Findings failures;
+  for (const TableName& name : tables_.names()) {
+    if (auto failure = tend(name, Urgency::scheduled)) failures.push_back(std::move(*failure));
+    if (!is_last) relieve_changed_tables(urgency);
+  }
+  schedule_.finish(tickets, failures);
+  last_done_ms_ = now_ms();
+}
+
+void Maintainer::relieve_changed_tables(Urgency urgency) {
+  std::unique_lock lock(mutex_);
+  const std::set<TableName> names = std::exchange(changed_, {});
+  lock.unlock();
+  for (const TableName& name : names) tend(name, urgency);
+}
+
+std::optional<Finding> Maintainer::tend(const TableName& name, Urgency urgency) {
+  const std::shared_ptr<OpenTable> table = tables_.find(name);
+  if (table->tampering) return table->tampering;
+  try {
+    compact(name, *table, urgency);
+    const bool is_overgrown = [&] {
+      const std::scoped_lock lock(table->mutex);
+      return table->log && log_of(*table)->is_overgrown();
+    }();
+    if (urgency == Urgency::scheduled || is_overgrown) sweep(name, *table);
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (has_spoiled_) throw;
+    Finding failure{.cause = std::format("The maintenance of {} failed. {}", name.text(), error.what()),
+                    .fix = error.fix()};
+    log::warning(failure.cause, {.table = name.text(), .fix = failure.fix});
+    return failure;
+  }
+}
+
+bool Maintainer::with_log(const TableName& name, OpenTable& table,
+                          const std::function<void(VersionedLog&)>& work) {
+  if (stop_.stop_requested()) throw Stopped();
+  const std::scoped_lock lock(table.mutex);
+  const std::shared_ptr<VersionedLog> log = log_of(table);
+  if (!log) return false;
+  log->begin(log->restamped(epoch_));
+  if (const std::string obstacle = log->obstacle(); !obstacle.empty())
+    throw Error(ErrorKind::needs_operator, "It cannot be written: " + obstacle,
+                "Undo that change to the table.");
+  // A commit of ours would hide it.
+  has_spoiled_ = log->is_spoiled(options_.mode);
+  if (has_spoiled_) throw spoiled_error(name);
+  work(*log);
+  return true;
+}
+
+void Maintainer::compact(const TableName& name, OpenTable& table, Urgency urgency) {
+  if (urgency == Urgency::scheduled) with_log(name, table, [](VersionedLog& /*log*/) {});
+  std::unique_lock lock(table.mutex);
+  const std::shared_ptr<VersionedLog> kept_alive = log_of(table);
+  if (!kept_alive) return;
+  const auto groups = plan_compaction(*kept_alive, options_.target_file_bytes, urgency);
+  lock.unlock();
+
+  for (const std::vector<std::string>& files : groups) {
+    std::optional<Compaction> compaction;
+    with_log(name, table, [&](VersionedLog& log) { compaction.emplace(store_, log, files, epoch_); });
+    if (!compaction) return;
+    compaction->write(options_.target_file_bytes, stop_);
+    with_log(name, table, [&](VersionedLog& /*log*/) { compaction->commit(); });
+  }
+}
+
+// The files are listed first. Once we then hold the table, each of them is committed or given up by this
+// process. And once we have then committed, none that an earlier owner or a lost request had can follow.
+void Maintainer::sweep(const TableName& name, OpenTable& table) {
+  std::string folder;
+  std::vector<std::string> subfolders;
+  with_log(name, table, [&](VersionedLog& log) {
+    folder = log.folder();
+    subfolders = log.subfolders();
+  });
+  std::vector<std::string> files;
+  for (const std::string& subfolder : subfolders) {
+    for (const std::string& file : store_.list(folder + subfolder)) files.push_back(subfolder + file);
+  }
+
+  const std::int64_t cutoff_ms = now_ms() - (options_.retain_snapshots / 1ms);
+  for (bool fences = false; !files.empty(); fences = true) {
+    std::function<FileUses()> find_uses;
+    const bool is_open = with_log(name, table, [&](VersionedLog& log) {
+      // What others have deleted from a log is noted before their commits expire.
+      if (fences || log.needs_touch() || log.has_foreign_changes()) log.fence(epoch_);
+      find_uses = log.expire(cutoff_ms);
+    });
+    if (!is_open) return;
+    const FileUses uses = find_uses();
+
+    std::vector<std::string> useless;
+    std::vector<std::string> orphans;
+    for (std::string& file : files) {
+      const bool is_expired = uses.expired.contains(file);
+      if (uses.needed.contains(file) || !(is_expired || epoch_of_file(file).value_or(INT64_MAX) <= epoch_))
+        continue;
+      (is_expired || fences ? useless : orphans).push_back(std::move(file));
+    }
+    side_by_side(useless.size(), kRemovalsAtOnce,
+                 [&](std::size_t at) { store_.remove(folder + useless[at]); });
+    files = std::move(orphans);
+  }
+}
+
+}  // namespace tc::lake

@@ -1,0 +1,47 @@
+#include "targets/lake/versioned_log.h"
+
+#include <format>
+#include <ranges>
+
+#include "targets/lake/journal.h"
+
+namespace tc::lake {
+namespace {
+
+constexpr int kMostTries = 10;
+
+}  // namespace
+
+void VersionedLog::begin(const Stamp& writer) {
+  if (!std::exchange(is_begun_, true)) expected_ = stamp_;
+  refresh();
+  if (stamp_ != expected_ || (stamp_ && stamp_->pipeline == writer.pipeline && stamp_->epoch > writer.epoch))
+    throw overtaken(url());
+}
+
+void VersionedLog::commit(const TableCommit& commit) {
+  const auto is_there = [&](const std::string& name) {
+    return files_.contains(name) ||
+           std::ranges::any_of(commit.added, [&](const NewFile& added) { return added.file.name == name; });
+  };
+  for (int tries = 1; !try_commit(commit); ++tries) {
+    const std::vector<LakeColumn> known = columns();
+    begin(commit.stamp);
+    const bool has_its_rows = !has_foreign_changes_ && !is_restored_ &&
+                              std::ranges::all_of(commit.removed, is_there) &&
+                              std::ranges::all_of(commit.deleted_rows | std::views::keys, is_there);
+    if (tries == kMostTries || columns() != known || !obstacle().empty() ||
+        !(commit.replaces || has_its_rows))
+      throw conflict();
+  }
+  expected_ = commit.stamp;
+}
+
+void VersionedLog::fence(std::int64_t epoch) { commit({.stamp = restamped(epoch), .keeps_rows = true}); }
+
+Error VersionedLog::conflict() const {
+  return {ErrorKind::transient, std::format("Another engine changed {} during our commit.", url()),
+          "Nothing: the commit is made anew."};
+}
+
+}  // namespace tc::lake
