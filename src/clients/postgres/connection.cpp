@@ -23,6 +23,21 @@ constexpr std::string_view kPinnedSettings =
     "SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;"
     "SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0;";
 
+/// Parameters as libpq takes them. Points into them.
+struct ParameterArrays {
+  explicit ParameterArrays(std::span<const Parameter> parameters) {
+    for (const Parameter& parameter : parameters) {
+      values.push_back(parameter.bytes.c_str());
+      lengths.push_back(static_cast<int>(parameter.bytes.size()));
+      formats.push_back(parameter.is_binary ? 1 : 0);
+    }
+  }
+
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  std::vector<int> formats;
+};
+
 }  // namespace
 
 Connection::Connection(const Endpoint& endpoint, const std::stop_token& stop, Protocol protocol)
@@ -75,6 +90,25 @@ Result Connection::query(const std::string& sql, const std::vector<std::string>&
   return finish(Rows::none);
 }
 
+void Connection::query_each(const std::string& sql, std::span<const Parameter> parameters,
+                            const std::function<void(std::optional<std::string_view>)>& on_value) {
+  drain();
+  const auto [values, lengths, formats] = ParameterArrays(parameters);
+  require(PQsendQueryParams(handle_.get(), sql.c_str(), static_cast<int>(values.size()), nullptr,
+                            values.data(), lengths.data(), formats.data(), /*resultFormat=*/1) != 0);
+  require(PQsetSingleRowMode(handle_.get()) != 0);
+  while (PGresult* next = next_result()) {
+    const Result result(next);
+    if (PQresultStatus(next) != PGRES_SINGLE_TUPLE) {
+      const Result end(next_result());  // None, unless the connection was lost.
+      if (stop_.stop_requested()) throw Stopped();
+      return result.check(side_, Rows::users);
+    }
+    const std::string_view value(PQgetvalue(next, 0, 0), static_cast<std::size_t>(PQgetlength(next, 0, 0)));
+    on_value(PQgetisnull(next, 0, 0) != 0 ? std::nullopt : std::optional(value));
+  }
+}
+
 Result Connection::finish(Rows rows) {
   Result last(nullptr);
   bool failed = false;
@@ -93,14 +127,7 @@ Result Connection::finish(Rows rows) {
 
 void Connection::enqueue(const std::string& sql, std::span<const Parameter> parameters, OnResult on_result) {
   require(PQenterPipelineMode(handle_.get()) != 0);
-  std::vector<const char*> values;
-  std::vector<int> lengths;
-  std::vector<int> formats;
-  for (const Parameter& parameter : parameters) {
-    values.push_back(parameter.bytes.c_str());
-    lengths.push_back(static_cast<int>(parameter.bytes.size()));
-    formats.push_back(parameter.is_binary ? 1 : 0);
-  }
+  const auto [values, lengths, formats] = ParameterArrays(parameters);
   const std::string name = prepared(sql, on_result);
   require(PQsendQueryPrepared(handle_.get(), name.c_str(), static_cast<int>(values.size()), values.data(),
                               lengths.data(), formats.data(), 0) != 0);

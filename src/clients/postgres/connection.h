@@ -24,7 +24,7 @@ struct Parameter {
 
 /// A session whose settings make the text of values and names the same on every server. Use it from one
 /// thread at a time. Triggering the stop token breaks the connection, and calls then throw Stopped.
-/// After an error from anything but `run` or `query`, it is of no more use.
+/// After an error from anything but `run` or a query, it is of no more use.
 class Connection {
  public:
   Connection(const Endpoint& endpoint, const std::stop_token& stop, Protocol protocol = Protocol::sql);
@@ -48,6 +48,10 @@ class Connection {
   /// Runs one or more statements, and returns the last result. The last one may start a COPY.
   Result run(const std::string& sql, Rows rows = Rows::none);
   Result query(const std::string& sql, const std::vector<std::string>& parameters);
+  /// For a query of one column over users' rows. Passes on each value as it arrives, in binary form, or
+  /// nothing for a null. Like `query`, it leaves the connection usable if the statement fails.
+  void query_each(const std::string& sql, std::span<const Parameter> parameters,
+                  const std::function<void(std::optional<std::string_view>)>& on_value);
 
   using OnResult = std::function<void(const Result&)>;
   /// Sends a statement without waiting for it, and prepares it for reuse. `on_result` gets the unchecked

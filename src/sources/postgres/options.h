@@ -13,6 +13,9 @@ struct Options {
   TableFilter tables;
   /// The user's own publication, which is never altered. Empty to have one made.
   std::string publication;
+  /// For a target that cannot compute generated columns. Those that the log does not carry are then among
+  /// Schema::columns, with values that the source server works out.
+  bool evaluates_generated = false;
 
   [[nodiscard]] bool owns_publication() const { return publication.empty(); }
   [[nodiscard]] std::string own_publication() const { return "twincommit_" + pipeline; }

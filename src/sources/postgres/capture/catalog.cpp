@@ -136,13 +136,23 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
 void CatalogReader::fill_expressions(pg::Connection& connection, const Catalog& catalog,
                                      std::map<Oid, std::vector<Attribute>>& attributes) {
   std::map<std::string, std::string> current;
-  for (const ChosenTable& table : catalog.tables) {
-    for (Attribute& attribute : attributes[table.oid]) {
+  const auto fill = [&](Oid relation) {
+    for (Attribute& attribute : attributes[relation]) {
       if (attribute.expression_stamp.empty()) continue;
-      const auto known = expressions_.find(attribute.expression_stamp);
+      const std::string stamp =
+          attribute.expression_stamp + (options_.evaluates_generated ? attribute.functions : "");
+      const auto known = expressions_.find(stamp);
       attribute.expression =
-          known != expressions_.end() ? known->second : read_expression(connection, table.oid, attribute);
-      current[attribute.expression_stamp] = attribute.expression;
+          known != expressions_.end() ? known->second : read_expression(connection, relation, attribute);
+      current[stamp] = attribute.expression;
+    }
+  };
+  for (const ChosenTable& table : catalog.tables) {
+    fill(table.oid);
+    if (!options_.evaluates_generated) continue;
+    // A partition can have an expression of its own.
+    for (const Oid leaf : table.leaf_oids()) {
+      if (leaf != table.oid) fill(leaf);
     }
   }
   expressions_ = std::move(current);

@@ -19,6 +19,7 @@ namespace tc::pgsource {
 struct Leaf {
   Relation relation;
   std::vector<Layout::Field> fields;
+  Formulas formulas;
   /// Changes when it leaves the table or the publication, even if it comes back.
   std::string membership;
   bool is_published = false;

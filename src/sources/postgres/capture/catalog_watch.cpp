@@ -91,10 +91,14 @@ void CatalogWatch::queue_update() {
   for (const auto& [reported, table] : known_ | std::views::values) {
     update.tables.push_back(reported);
     if (reported.problem) continue;
-    if (std::ranges::contains(table->forms, pg::BinaryForm::other)) update.allows_binary = false;
     for (const Leaf& leaf : table->leaves) {
-      update.layouts[leaf.relation.oid] = {
-          .schema = reported.schema, .fields = leaf.fields, .siblings = table->leaves.size()};
+      for (const Layout::Field& field : leaf.fields) {
+        if (table->forms[field.column] == pg::BinaryForm::other) update.allows_binary = false;
+      }
+      update.layouts[leaf.relation.oid] = {.schema = reported.schema,
+                                           .fields = leaf.fields,
+                                           .formulas = leaf.formulas,
+                                           .siblings = table->leaves.size()};
     }
   }
   has_updates_ = true;

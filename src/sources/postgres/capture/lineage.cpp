@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace tc::pgsource {
@@ -25,11 +26,18 @@ Json marks_of(const ChosenTable& table) {
   for (const Leaf& leaf : table.leaves) {
     std::string columns;
     for (const Attribute& attribute : leaf.relation.attributes) columns += attribute.stamp + ' ';
-    leaves[std::to_string(leaf.relation.oid)] = {
+    Json& marks = leaves[std::to_string(leaf.relation.oid)] = {
         {"membership", leaf.membership},
         {"key", table.schema.key.empty() ? 0 : leaf.relation.primary_key_constraint},
         {"file", leaf.relation.file},
         {"columns", digest(columns)}};
+    for (const auto& formula : leaf.formulas) {
+      const std::string& name = table.schema.columns[formula->column].name;
+      const auto attribute = std::ranges::find(leaf.relation.attributes, name, &Attribute::name);
+      marks["expressions"].push_back(attribute->expression_id);
+      // A new name in a query changes no row, but the log must be read with it from then on.
+      marks["queries"].push_back(digest(formula->query));
+    }
   }
   return {{"oid", table.oid}, {"types", digest(types)}, {"leaves", std::move(leaves)}};
 }
@@ -65,6 +73,8 @@ std::string discontinuity(pg::Connection& connection, const Json& earlier, const
       return "it or a partition left the publication or the table";
     // The log is applied by key, which goes wrong if two rows had the same one meanwhile.
     if (was.at("key") != is.at("key")) return "its primary key was made anew";
+    if (was.value("expressions", Json()) != is.value("expressions", Json()))
+      return "the expressions of its generated columns changed";
     // A relation that the publication does not list by name can have been unlogged for a while.
     const bool suspect = was.at("columns") != is.at("columns") || leaf.relation.listing == 0;
     if (was.at("file") != is.at("file") && suspect && !has_row_from_before(connection, leaf, horizon)) {

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "io/log.h"
+#include "sources/postgres/capture/formulas.h"
 #include "sources/postgres/log/backlog.h"
 
 namespace tc::pgsource {
@@ -36,8 +37,15 @@ LogFollower::LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confir
 }
 
 void LogFollower::follow(LogSink& sink) {
-  sink_ = &sink;
-  decoder_ = std::make_unique<PgoutputDecoder>(sink, parts_.charset);
+  if (parts_.options.evaluates_generated) {
+    evaluator_ = make_evaluator(parts_.options.endpoint, parts_.charset, stop_);
+    completer_ = std::make_unique<Completer>(sink, *evaluator_);
+    sink_ = completer_.get();
+    decoder_ = std::make_unique<PgoutputDecoder>(*completer_, parts_.charset);
+  } else {
+    sink_ = &sink;
+    decoder_ = std::make_unique<PgoutputDecoder>(sink, parts_.charset);
+  }
   adopt_catalog();
   release_log();
   while (true) {

@@ -46,6 +46,9 @@ class LogFollower {
   CaptureParts parts_;
   std::stop_token stop_;
   StreamOptions options_;
+  std::unique_ptr<Evaluator> evaluator_;
+  /// Stands before the caller's sink, if generated columns are evaluated.
+  std::unique_ptr<Completer> completer_;
   LogSink* sink_ = nullptr;
   std::unique_ptr<PgoutputDecoder> decoder_;
   /// Binary is one switch for the whole stream, and only serves while every column's type is known.

@@ -38,9 +38,16 @@ SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated,
   format_type(a.atttypid, a.atttypmod) AS declared,
   (SELECT a.attcollation::regcollation FROM pg_type WHERE oid = a.atttypid AND typcollation <> a.attcollation)
     AS collation_name,
-  (SELECT concat(d.oid, ' ', d.xmin, ' ', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = adrelid))
-   FROM pg_attrdef d WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum) AS expression_stamp
-FROM pg_attribute a WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+  nullif(a.attcollation, 0)::regcollation AS effective_collation, g.*
+FROM pg_attribute a LEFT JOIN LATERAL (
+  SELECT d.oid AS expression_id,
+    concat(d.oid, ' ', d.xmin, ' ', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = adrelid))
+      AS expression_stamp,
+    ARRAY(SELECT DISTINCT m[1]::int FROM regexp_matches(adbin::text, ':varattno ([0-9]+)', 'g') m ORDER BY 1)
+      AS inputs,
+    ARRAY(SELECT m[1]::oid::regproc FROM regexp_matches(adbin::text, ':funcid ([0-9]+)', 'g') m) AS functions
+  FROM pg_attrdef d WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum OFFSET 0) g ON true
+WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum)sql";
 
 }  // namespace
@@ -106,7 +113,11 @@ std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection
                                                .modifier = static_cast<std::int32_t>(row.number("atttypmod")),
                                                .declared_type = row.text("declared"),
                                                .collation = row.text("collation_name"),
+                                               .effective_collation = row.text("effective_collation"),
                                                .expression_stamp = row.text("expression_stamp"),
+                                               .inputs = row.numbers("inputs"),
+                                               .functions = row.text("functions"),
+                                               .expression_id = row.oid("expression_id"),
                                                .is_virtual = row.text("attgenerated") == "v",
                                                .stamp = row.text("xmin")});
   }

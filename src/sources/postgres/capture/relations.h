@@ -27,10 +27,19 @@ struct Attribute {
   Oid type = 0;
   std::int32_t modifier = 0;
   std::string declared_type;
+  /// Empty if it is the type's own.
   std::string collation;
+  /// Empty only if the type has none.
+  std::string effective_collation;
   /// For a generated column: changes with its expression, and with the names in it.
   std::string expression_stamp;
   std::string expression;
+  /// The numbers of the attributes that the expression reads, without the system's.
+  std::vector<std::uint32_t> inputs;
+  /// The present names of the functions that it calls.
+  std::string functions;
+  /// Changes when the expression is replaced, and not with the names in it.
+  Oid expression_id = 0;
   bool is_virtual = false;
   /// Changes with each ALTER of the column.
   std::string stamp;

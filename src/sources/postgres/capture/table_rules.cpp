@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "sources/postgres/capture/formulas.h"
+
 namespace tc::pgsource {
 namespace {
 
@@ -42,8 +44,8 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
   schema.dialect = pg::kDialect;
   schema.may_be_undecodable = rules.raw_text;
   for (const Attribute& attribute : root.attributes) {
-    const bool sent = is_sent(rules, attribute);
-    (sent ? schema.columns : schema.computed)
+    const bool in_rows = is_sent(rules, attribute) || rules.options.evaluates_generated;
+    (in_rows ? schema.columns : schema.computed)
         .push_back({.id = attribute.number,
                     .name = attribute.name,
                     .kind = rules.types.kind(attribute.type),
@@ -53,7 +55,7 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
                     .expression = attribute.expression,
                     .is_virtual = attribute.is_virtual,
                     .has_native_form = !rules.raw_text && rules.types.is_portable(attribute.type)});
-    if (sent) table.forms.push_back(rules.types.binary_form(attribute.type));
+    if (in_rows) table.forms.push_back(rules.types.binary_form(attribute.type));
     rules.types.collect_user_types(attribute.type, schema.user_types);
   }
   for (Leaf& leaf : table.leaves) {
@@ -70,15 +72,36 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
   }
 }
 
+void make_formulas(const TableRules& rules, ChosenTable& table) {
+  std::map<std::size_t, std::shared_ptr<const Formula>> latest;
+  for (Leaf& leaf : table.leaves) {
+    for (const Attribute& attribute : leaf.relation.attributes) {
+      if (is_sent(rules, attribute)) continue;
+      Formula formula = make_formula(table.schema, leaf.relation, attribute);
+      std::shared_ptr<const Formula>& shared = latest[formula.column];
+      if (!shared || *shared != formula) shared = std::make_shared<const Formula>(std::move(formula));
+      leaf.formulas.push_back(shared);
+    }
+    std::ranges::sort(leaf.formulas, {}, &Formula::column);
+  }
+}
+
+/// Whether an old row tells the column. One that has a formula can only be worked out from a whole row.
+bool identifies(const Leaf& leaf, const Schema& schema, std::size_t column) {
+  return leaf.relation.identity == 'f' ||
+         (std::ranges::contains(identity_of(leaf.relation), schema.columns[column].name) &&
+          !std::ranges::contains(leaf.formulas, column, &Formula::column));
+}
+
 /// The identity index, else the primary key, provided that the log gives all of it for every leaf.
 void choose_key(const Relation& root, ChosenTable& table) {
   Schema& schema = table.schema;
   for (const Names& key : {names_of(root, root.identity_index), names_of(root, root.primary_key)}) {
     const auto is_logged = [&](const std::string& name) {
-      return column_named(schema, name) < schema.columns.size() &&
+      const std::size_t column = column_named(schema, name);
+      return column < schema.columns.size() &&
              std::ranges::all_of(
-                 table.leaves,
-                 [&](const Leaf& leaf) { return std::ranges::contains(identity_of(leaf.relation), name); });
+                 table.leaves, [&](const Leaf& leaf) { return identifies(leaf, schema, column); });
     };
     if (key.empty() || !std::ranges::all_of(key, is_logged)) continue;
     for (const std::string& name : key) schema.key.push_back(column_named(schema, name));
@@ -108,6 +131,16 @@ std::optional<Finding> for_leaves(const ChosenTable& table, Applies applies, Fin
   return for_leaves(table, applies, std::move(finding), [](const Relation&) { return std::string(); });
 }
 
+/// Such a column reads otherwise through the root than in the partition itself.
+bool has_own_virtual_expression(const Leaf& leaf, const Schema& schema) {
+  return std::ranges::any_of(leaf.formulas, [&](const auto& formula) {
+    const Column& column = schema.columns[formula->column];
+    return column.is_virtual &&
+           std::ranges::find(leaf.relation.attributes, column.name, &Attribute::name)->expression !=
+               column.expression;
+  });
+}
+
 std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable& table) {
   const Schema& schema = table.schema;
   if (schema.columns.empty()) {
@@ -123,10 +156,11 @@ std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable&
   if (auto found = for_leaves(
           table,
           [&](const Leaf& leaf) {
-            return leaf.fields.size() != schema.columns.size() ||
-                   std::ranges::contains(leaf.fields, schema.columns.size(), &Layout::Field::column);
+            return leaf.fields.size() + leaf.formulas.size() != schema.columns.size() ||
+                   std::ranges::contains(leaf.fields, schema.columns.size(), &Layout::Field::column) ||
+                   has_own_virtual_expression(leaf, schema);
           },
-          {.cause = "its partitions do not agree on which columns are generated.",
+          {.cause = "its partitions do not agree on which columns are generated, or how.",
            .fix = "Make them agree, or choose the partitions themselves in source.tables."})) {
     return found;
   }
@@ -135,9 +169,10 @@ std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable&
                      [&](const Leaf& leaf) {
                        // Without a key it would take REPLICA IDENTITY FULL.
                        return rules.identity_needs_generated &&
-                              std::ranges::any_of(schema.computed, [&](const Column& column) {
-                                return schema.key.empty() ||
-                                       std::ranges::contains(identity_of(leaf.relation), column.name);
+                              std::ranges::any_of(leaf.relation.attributes, [&](const Attribute& attribute) {
+                                return !is_sent(rules, attribute) &&
+                                       (schema.key.empty() ||
+                                        std::ranges::contains(identity_of(leaf.relation), attribute.name));
                               });
                      },
                      {.cause = "its replica identity would hold a virtual or other generated column that is "
@@ -212,6 +247,7 @@ std::optional<Finding> publication_problem(const TableRules& rules, const Chosen
 
 void TableRules::describe(const Relation& root, ChosenTable& table) const {
   describe_columns(*this, root, table);
+  if (options.evaluates_generated) make_formulas(*this, table);
   choose_key(root, table);
   for (const auto find_problem : {shape_problem, rights_problem, publication_problem}) {
     if (!table.problem) table.problem = find_problem(*this, table);

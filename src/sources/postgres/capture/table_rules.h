@@ -19,7 +19,8 @@ struct TableRules {
   bool identity_needs_generated = false;
   bool raw_text = false;
 
-  /// Fills in the schema, the leaves' fields and the problem. All attributes must have been read.
+  /// Fills in the schema, the leaves' fields and formulas, and the problem. All attributes must have been
+  /// read.
   void describe(const Relation& root, ChosenTable& table) const;
 };
 

@@ -20,6 +20,7 @@ void PgoutputDecoder::set_layouts(Layouts layouts) {
 }
 
 bool PgoutputDecoder::restart() {
+  if (completer_ != nullptr) completer_->flush();
   const bool any = whole_ || !streamed_.empty();
   if (whole_) sink_.abort(whole_->ended.commit.txn);
   for (const Xid xid : streamed_ | std::views::keys) sink_.abort(xid);
@@ -168,6 +169,7 @@ void PgoutputDecoder::row_change(char type, WireReader& wire) {
 
   Change change{.op = type == 'I' ? Op::insert : Op::update, .schema = layout->schema->number};
   char part = wire.tag();
+  const bool has_whole_before = part == 'O';
   if (type != 'I' && (part == 'K' || part == 'O')) {
     change.before = tuples_.old_row(wire, *layout);
     if (type == 'U') part = wire.tag();
@@ -180,7 +182,11 @@ void PgoutputDecoder::row_change(char type, WireReader& wire) {
     if (part != 'N') throw malformed("a change without its new row");
     change.after = tuples_.new_row(wire, *layout, !change.before.empty());
   }
-  sink_.change(txn, change);
+  if (layout->formulas.empty()) {
+    sink_.change(txn, change);
+  } else if (!completer_->complete(txn, change, *layout, has_whole_before)) {
+    mark_unreadable(change.schema);
+  }
   tuples_.trim();
 }
 

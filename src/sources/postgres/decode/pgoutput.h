@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "connector/source.h"
+#include "sources/postgres/decode/completer.h"
 #include "sources/postgres/decode/relation.h"
 
 namespace tc::pgsource {
@@ -33,6 +34,9 @@ class PgoutputDecoder {
  public:
   /// Both must outlive the decoder.
   PgoutputDecoder(LogSink& sink, const Charset& charset) : sink_(sink), charset_(charset), tuples_(charset) {}
+  /// Layouts may have formulas only with this one.
+  PgoutputDecoder(Completer& sink, const Charset& charset)
+      : sink_(sink), completer_(&sink), charset_(charset), tuples_(charset) {}
 
   /// Changes to relations that are not among these are passed over.
   void set_layouts(Layouts layouts);
@@ -71,6 +75,7 @@ class PgoutputDecoder {
   EndedTransaction end(Open open, WireReader& wire);
 
   LogSink& sink_;
+  Completer* completer_ = nullptr;
   const Charset& charset_;
   TupleDecoder tuples_;
   Layouts layouts_;

@@ -1,5 +1,7 @@
 #include "sources/postgres/decode/relation.h"
 
+#include <algorithm>
+
 #include "model/value_text.h"
 
 namespace tc::pgsource {
@@ -10,7 +12,11 @@ bool fits(std::string_view body, const Layout& layout, const Charset& charset) {
   wire.text();  // Schema and table: the OID already tells which this is.
   wire.text();
   const bool logs_whole_rows = wire.tag() == 'f';
-  if (wire.number<std::uint16_t>() != layout.fields.size() || (schema.key.empty() && !logs_whole_rows))
+  const bool needs_whole_rows =
+      schema.key.empty() || std::ranges::any_of(layout.formulas, [&](const auto& formula) {
+        return schema.is_key(formula->column);
+      });
+  if (wire.number<std::uint16_t>() != layout.fields.size() || (needs_whole_rows && !logs_whole_rows))
     return false;
 
   for (const Layout::Field& field : layout.fields) {
@@ -51,7 +57,8 @@ void TupleDecoder::trim() {
 void TupleDecoder::read(WireReader& wire, const Layout& layout, std::vector<Value>& values) {
   if (wire.number<std::uint16_t>() != layout.fields.size())
     throw malformed("a row with the wrong number of columns");
-  values.resize(layout.fields.size());
+  values.resize(layout.fields.size() + layout.formulas.size());
+  for (const auto& formula : layout.formulas) values[formula->column] = {.tag = 'n'};
   for (const Layout::Field& field : layout.fields) {
     Value& value = values[field.column];
     value = {.tag = wire.tag(), .is_versioned = field.is_versioned};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -10,6 +11,20 @@
 #include "sources/postgres/decode/wire.h"
 
 namespace tc::pgsource {
+
+/// How to get a generated column that the log does not carry.
+struct Formula {
+  /// These two are indexes into the schema's columns.
+  std::size_t column = 0;
+  std::vector<std::size_t> inputs;
+  /// Takes an array for each input, and gives a row for each place in them.
+  std::string query;
+
+  bool operator==(const Formula&) const = default;
+};
+
+/// In the order of their columns. Partitions share those that they have in common.
+using Formulas = std::vector<std::shared_ptr<const Formula>>;
 
 /// What the log must carry for an ordinary table or a leaf partition, going by the catalog.
 struct Layout {
@@ -26,6 +41,8 @@ struct Layout {
 
   SchemaPtr schema;
   std::vector<Field> fields;
+  /// For the schema's other columns.
+  Formulas formulas;
   /// How many relations the table is made of.
   std::size_t siblings = 1;
 };
@@ -35,7 +52,7 @@ using Layouts = std::unordered_map<Oid, Layout>;
 /// Whether rows that follow a Relation message can be read by `layout`. `body` starts after the OID.
 [[nodiscard]] bool fits(std::string_view body, const Layout& layout, const Charset& charset);
 
-/// Turns pgoutput's tuples into rows.
+/// Turns pgoutput's tuples into rows. The columns of formulas are left null.
 class TupleDecoder {
  public:
   /// `charset` must outlive the decoder.
