@@ -11,7 +11,7 @@ from pathlib import Path
 from psycopg import sql
 
 from tools.lake import mirror_differences, query_deltalake, query_duckdb, table_folder
-from tools.replicator import Failure, Pipeline, Process, background, delta_target, run_main
+from tools.replicator import Failure, Pipeline, Process, background, local_target, run_main
 from tools.servers import BINARY, ROOT, Server
 
 DATABASE = "shop"
@@ -108,7 +108,7 @@ def demonstrate(source: Server, directory: Path) -> None:
     step("twincommit check --fix: pgbench_history has no key, so it needs REPLICA IDENTITY FULL")
     lake = directory / "lake"
     lake.mkdir()
-    pipeline = Pipeline(directory, url, delta_target(lake) | {"target.commit_interval": "1s"})
+    pipeline = Pipeline(directory, url, local_target(lake) | {"target.commit_interval": "1s"})
     print(textwrap.indent(pipeline.run("check", "--fix").rstrip(), "    "))
 
     with background(pgbench, "--no-vacuum", "--client=4", "--rate=500", "--time=600", url, log=log) as load:

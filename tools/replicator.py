@@ -1,13 +1,14 @@
 """Drives the twincommit binary for the demo and the benchmark."""
 
+import http.client
 import json
+import re
 import signal
 import subprocess
 import sys
 import time
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ def postgres_target(url: str) -> dict[str, str]:
     return {"target.type": "postgres", "target.url": url}
 
 
-def delta_target(root: Path) -> dict[str, str]:
+def local_target(root: Path) -> dict[str, str]:
     return {"target.type": "local", "target.root": json.dumps(str(root))}
 
 
@@ -128,9 +129,11 @@ class Pipeline:
         self.require_success(process.returncode)
 
     def status(self) -> dict[str, Any]:
-        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with without_proxy.open(f"http://{self._address}/status", timeout=10) as response:
-            return dict(json.load(response))
+        return dict(json.loads(self._get("status")))
+
+    def metric(self, name: str) -> float:
+        found = re.search(rf"^twincommit_{name} (\S+)", self._get("metrics"), re.MULTILINE)
+        return float(found[1]) if found else 0
 
     def wait_until_streaming(self, process: Process) -> None:
         def streaming() -> bool:
@@ -145,6 +148,11 @@ class Pipeline:
             return {table["state"] for table in tables} == {"streaming"}
 
         wait_until(streaming, "every table to stream", timeout_seconds=120)
+
+    def _get(self, path: str) -> str:
+        with closing(http.client.HTTPConnection(self._address, timeout=10)) as connection:
+            connection.request("GET", f"/{path}")
+            return connection.getresponse().read().decode()
 
     def _output(self) -> str:
         return self._log.read_text(errors="replace")

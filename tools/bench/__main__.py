@@ -3,12 +3,14 @@
   copy     the first copy of 3 M rows in two tables
   small    a backlog of 200 k transactions, each of two updates and one insert
   bulk     a backlog of one INSERT ... SELECT and two UPDATEs, 1.7 M changes in all
-  commit   one Delta commit of 20 k random updates, on 2 M rows and on 20 M
+  commit   one lake commit of 20 k random updates, on 2 M rows and on 20 M
+  aging    2,000 lake commits of 500 random updates on 1 M rows, with a retention of 10 s: the time of a
+           commit at the start and at the end, the files left, and a DuckDB scan against one of a fresh copy
   nothing  run --once with nothing to do
   idle     the CPU that run uses while nothing is written
   latency  from commit on the source to visible on the target, at 2,000 transactions a second
 
-copy, small and bulk are timed into PostgreSQL and into Delta tables on local disk.
+copy, small and bulk are timed into PostgreSQL and into Delta and Iceberg (2 and 3) tables on local disk.
 At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR.
 """
 
@@ -16,13 +18,13 @@ import argparse
 import math
 import sys
 
-from tools.bench.contenders import BuiltIn, Delta, TwinCommit, scalar
+from tools.bench.contenders import BuiltIn, TwinCommit, scalar
 from tools.bench.report import LEGEND, Results, hardware
-from tools.bench.runner import MEASUREMENTS, ONE_TARGET_ONLY, SERVER_SETTINGS, Runner
+from tools.bench.runner import MEASUREMENTS, ONLY_FOR, SERVER_SETTINGS, Runner
 from tools.replicator import run_main
 from tools.servers import Server
 
-TARGETS = {"postgres": TwinCommit.name, "delta": Delta.name}
+TARGETS = {"postgres": [TwinCommit.name], "delta": ["delta"], "iceberg": ["iceberg2", "iceberg3"]}
 
 
 def setting(text: str) -> tuple[str, str]:
@@ -41,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only", nargs="+", action="extend", choices=MEASUREMENTS, metavar="NAME", help="measure only these"
     )
-    parser.add_argument("--target", choices=TARGETS, help="of the two targets, time only this one")
+    parser.add_argument("--target", nargs="+", action="extend", choices=TARGETS, help="time only these")
     parser.add_argument("--no-peer", action="store_true", help="leave out the built-in replication")
     parser.add_argument(
         "--set",
@@ -60,7 +62,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     settings = dict(arguments.set)
-    contenders = [TARGETS[arguments.target]] if arguments.target else list(TARGETS.values())
+    contenders = [
+        name for key, names in TARGETS.items() if key in (arguments.target or TARGETS) for name in names
+    ]
     if not arguments.no_peer:
         contenders.append(BuiltIn.name)
     results = Results()
@@ -70,7 +74,7 @@ def main() -> None:
         runner = Runner(source, target, arguments.scale, settings, contenders, results)
         runner.warm_up()
         for name in arguments.only or MEASUREMENTS:
-            if name in ONE_TARGET_ONLY and ONE_TARGET_ONLY[name] not in contenders:
+            if not set(ONLY_FOR.get(name, contenders)) & set(contenders):
                 continue
             for number in range(arguments.repeat):
                 print(f"{name}, round {number + 1} of {arguments.repeat}", file=sys.stderr)

@@ -11,11 +11,16 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tools.lake import mirror_differences
-from tools.replicator import Failure, Pipeline, delta_target, postgres_target, wait_until
+from tools.replicator import Failure, Pipeline, local_target, postgres_target, wait_until
 from tools.servers import Connection, Server, differences
 
 SOURCE_DATABASE = "shop"
 IDLE_SETTLING_SECONDS = 2
+LAKES = {
+    "delta": {"target.format": "delta"},
+    "iceberg2": {"target.format": "iceberg", "target.format_version": "2"},
+    "iceberg3": {"target.format": "iceberg", "target.format_version": "3"},
+}
 
 
 @dataclass(frozen=True)
@@ -135,18 +140,24 @@ class TwinCommit(_Ours):
         return differences(self._source_url, self._target_url)
 
 
-class Delta(_Ours):
-    """TwinCommit, mirroring into Delta tables on local disk."""
+class Lake(_Ours):
+    """TwinCommit, mirroring into tables on local disk. `name` is one of LAKES."""
 
-    name = "delta"
-
-    def __init__(self, source: Server, directory: Path, settings: Mapping[str, str]) -> None:
-        self._root = directory / "lake"
-        self._root.mkdir()
-        super().__init__(source, directory, {**delta_target(self._root), **settings})
+    def __init__(self, name: str, source: Server, directory: Path, settings: Mapping[str, str]) -> None:
+        self.name = name
+        self.root = directory / f"{name}-tables"
+        self.root.mkdir()
+        super().__init__(source, directory, {**local_target(self.root), **LAKES[name], **settings})
 
     def differences(self) -> list[str]:
-        return mirror_differences(self._source_url, self._root)
+        return mirror_differences(self._source_url, self.root)
+
+    def transactions(self) -> float:
+        """How many the running process has committed."""
+        return self._pipeline.metric("transactions_total")
+
+    def maintain(self) -> None:
+        self._pipeline.run("maintain")
 
 
 class BuiltIn:

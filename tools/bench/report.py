@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.bench.contenders import BuiltIn, Delta, Sample, TwinCommit
+from tools.bench.contenders import BuiltIn, Sample, TwinCommit
 
 _HEADINGS = ["Work", "Target", "Unit", "TwinCommit", "Built-in", "Times as fast", "CPU s", "Peak MiB"]
-_TARGETS = {TwinCommit.name: "PostgreSQL", Delta.name: "Delta"}
+_TARGETS = {TwinCommit.name: "PostgreSQL", "delta": "Delta", "iceberg2": "Iceberg 2", "iceberg3": "Iceberg 3"}
 LEGEND = (
     "Figures are medians, with the range in brackets. CPU (median) and memory (highest) are those of the\n"
     "twincommit process. Every target was compared with its source, and was equal. The built-in\n"

@@ -13,8 +13,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tools.bench import latency, workloads
-from tools.bench.contenders import SOURCE_DATABASE, BuiltIn, Contender, Delta, Sample, TwinCommit, scalar
+from tools.bench import aging, latency, workloads
+from tools.bench.contenders import (
+    LAKES,
+    SOURCE_DATABASE,
+    BuiltIn,
+    Contender,
+    Lake,
+    Sample,
+    TwinCommit,
+    scalar,
+)
 from tools.bench.report import Figure, Results
 from tools.replicator import Failure, wait_until
 from tools.servers import Server
@@ -32,7 +41,7 @@ STEADY_SECONDS = 10
 
 
 def _in_postgres(names: Sequence[str]) -> list[str]:
-    return [name for name in names if name != Delta.name]
+    return [name for name in names if name not in LAKES]
 
 
 @dataclass
@@ -73,15 +82,34 @@ class Runner:
         updates = workloads.scaled(20_000, self.scale)
         for rows in (2_000_000, 20_000_000):
             figure = Figure(f"{updates:,} random updates of {workloads.scaled(rows, self.scale):,} rows", "s")
-            with self._replicas(partial(workloads.fill_accounts, rows=rows), [Delta.name]) as ([delta], _):
-                delta.copy()
+            with self._replicas(partial(workloads.fill_accounts, rows=rows), self._lakes()) as (lakes, _):
+                self._copy_untimed(lakes)
                 # The first commit after a copy may have to build the key index, so it has a row of its own.
                 for turn, each in enumerate([Figure(f"{figure.title}, first commit", "s"), figure]):
                     with self.source.connect(SOURCE_DATABASE) as connection:
                         workloads.update_scattered_accounts(connection, updates, turn)
                     mark = self._mark()
-                    self._checkpoint()
-                    self.results.add(each, delta.name, delta.catch_up(mark))
+                    for lake in lakes:
+                        self._checkpoint()
+                        self.results.add(each, lake.name, lake.catch_up(mark))
+
+    def aging(self) -> None:
+        """A source each, as every commit is to hold one transaction."""
+        commits = workloads.scaled(2000, self.scale)
+        fill = partial(workloads.fill_accounts, rows=1_000_000)
+        for name in self._lakes():
+            with self._replicas(fill, [], marks=False) as (_, directory):
+                lake = Lake(name, self.source, directory, {**aging.SETTINGS, **self.settings})
+                lake.copy()
+                self._checkpoint()
+                with lake.streaming(), self.source.connect(SOURCE_DATABASE) as connection:
+                    times = aging.time_commits(lake, connection, commits, workloads.scaled(500, self.scale))
+                (directory / "fresh").mkdir()
+                fresh = Lake(name, self.source, directory / "fresh", {**self.settings, "pipeline": "fresh"})
+                fresh.copy()
+                for figure, value in aging.figures(times, lake, fresh):
+                    self.results.add(figure, name, Sample(value))
+                self._compare_and_remove([lake, fresh])
 
     def nothing(self) -> None:
         with self._idle_twincommit() as twincommit:
@@ -128,6 +156,9 @@ class Runner:
         first = self.round % len(self.contenders)
         return [*self.contenders[first:], *self.contenders[:first]]
 
+    def _lakes(self) -> list[str]:
+        return [name for name in self._names() if name in LAKES]
+
     def _steady_seconds(self) -> int:
         return workloads.scaled(STEADY_SECONDS, self.scale)
 
@@ -158,11 +189,7 @@ class Runner:
         with tempfile.TemporaryDirectory(prefix="twincommit-bench-") as directory:
             contenders = [self._contender(name, schema, Path(directory)) for name in names]
             yield contenders, Path(directory)
-            self._wait_for_readers_to_leave()
-            for contender in contenders:
-                if found := contender.differences():
-                    raise Failure(f"the target of {contender.name} is wrong:\n" + "\n".join(found))
-                contender.remove()
+            self._compare_and_remove(contenders)
 
         for server, database in [
             (self.source, SOURCE_DATABASE),
@@ -171,11 +198,18 @@ class Runner:
             with server.connect() as connection:
                 connection.execute(f"DROP DATABASE {database} WITH (FORCE)")
 
+    def _compare_and_remove(self, contenders: Sequence[Contender]) -> None:
+        self._wait_for_readers_to_leave()
+        for contender in contenders:
+            if found := contender.differences():
+                raise Failure(f"the target of {contender.name} is wrong:\n" + "\n".join(found))
+            contender.remove()
+
     def _contender(self, name: str, schema: str, directory: Path) -> Contender:
         if name == BuiltIn.name:
             return BuiltIn(self.source, self.target, schema)
-        if name == Delta.name:
-            return Delta(self.source, directory, self.settings)
+        if name in LAKES:
+            return Lake(name, self.source, directory, self.settings)
         return TwinCommit(self.source, self.target, directory, self.settings)
 
     def _copy_untimed(self, contenders: Sequence[Contender]) -> None:
@@ -209,8 +243,12 @@ MEASUREMENTS = {
     "small": Runner.small,
     "bulk": Runner.bulk,
     "commit": Runner.commit,
+    "aging": Runner.aging,
     "nothing": Runner.nothing,
     "idle": Runner.idle,
     "latency": Runner.latency,
 }
-ONE_TARGET_ONLY = {"commit": Delta.name} | dict.fromkeys(["nothing", "idle", "latency"], TwinCommit.name)
+ONLY_FOR = {
+    **{name: list(LAKES) for name in ("commit", "aging")},
+    **{name: [TwinCommit.name] for name in ("nothing", "idle", "latency")},
+}

@@ -1,0 +1,66 @@
+"""Whether a lake table stays quick to write and to read over thousands of commits.
+
+Each transaction is written when the one before it has been committed to the lake, so each is a commit of its
+own. Its time runs from the source's commit, and includes the wait for maintenance. The table is scanned as
+the run left it, and again after `twincommit maintain`.
+"""
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+
+from tools.bench import workloads
+from tools.bench.contenders import Lake
+from tools.bench.report import Figure
+from tools.lake import query_duckdb, table_folder
+from tools.replicator import wait_until
+from tools.servers import Connection
+
+SETTINGS = {
+    "target.commit_interval": "1ms",
+    "target.maintenance_interval": "5s",
+    "target.retain_snapshots": "10s",
+}
+SCAN = "SELECT count(*), sum(balance), max(updated_at), sum(length(name)) FROM t"
+SCANS = 9
+
+
+def _time_commit(lake: Lake, source: Connection, updates: int, turn: int) -> float:
+    workloads.update_scattered_accounts(source, updates, turn)
+    started = time.monotonic()
+    wait_until(lambda: lake.transactions() > turn, "a commit", every_seconds=0.002)
+    return time.monotonic() - started
+
+
+def time_commits(lake: Lake, source: Connection, commits: int, updates: int) -> list[float]:
+    """The seconds that each commit took, but for a first one, which builds the key index."""
+    return [_time_commit(lake, source, updates, turn) for turn in range(commits + 1)][1:]
+
+
+def _scan_ms(lake: Lake) -> float:
+    times = []
+    for _ in range(SCANS):
+        started = time.monotonic()
+        query_duckdb(table_folder(lake.root, "public", "accounts"), SCAN)
+        times.append(time.monotonic() - started)
+    return 1000 * statistics.median(times)
+
+
+def figures(times: Sequence[float], aged: Lake, fresh: Lake) -> Iterator[tuple[Figure, float]]:
+    tenth = max(1, len(times) // 10)
+    first, last = (1000 * statistics.median(part) for part in (times[:tenth], times[-tenth:]))
+    yield Figure(f"Of {len(times):,} commits, one of the first tenth", "ms"), first
+    yield Figure("  one of the last tenth", "ms"), last
+    yield Figure("  last to first", "times"), last / first
+
+    files = [path for path in table_folder(aged.root, "public", "accounts").rglob("*") if path.is_file()]
+    metadata = [path for path in files if path.parent.name in ("_delta_log", "metadata")]
+    yield Figure("  files of rows and deletes left", "files"), len(files) - len(metadata)
+    yield Figure("  files of metadata left", "files"), len(metadata)
+    yield Figure("  their size", "MiB"), sum(path.stat().st_size for path in metadata) / 2**20
+
+    baseline = _scan_ms(fresh)
+    yield Figure("DuckDB scan of a fresh copy", "ms"), baseline
+    yield Figure("  of the aged table, to that", "times"), _scan_ms(aged) / baseline
+    aged.maintain()
+    yield Figure("  after maintain, to that", "times"), _scan_ms(aged) / baseline
