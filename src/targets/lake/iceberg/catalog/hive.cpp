@@ -141,7 +141,9 @@ class HiveMetastore final : public Pointers {
   Value find(const TableName& table) {
     const CatalogName name = options_.name_of(table);
     if (std::max(name.levels.front().size(), name.table.size()) > kLongestName) {
-      throw TableError(table, std::format("The name {} is too long for a Hive metastore.", name.text()),
+      throw TableError(table,
+                       std::format("Cannot write {} to the metastore: the name {} is too long.", table.text(),
+                                   name.text()),
                        "Rename or exclude the table, or shorten target.catalog.namespace.");
     }
     // Hive 3 hides its insert-only tables behind an error from clients that do not claim to know them.
@@ -156,7 +158,8 @@ class HiveMetastore final : public Pointers {
     if (!absl::EqualsIgnoreCase(entry[kParameters].strings()["table_type"], "iceberg") ||
         location_of(entry).empty()) {
       throw TableError(table,
-                       std::format("The metastore has a table {} that is not an Iceberg table.", name.text()),
+                       std::format("Cannot write {} to the metastore: its {} is not an Iceberg table.",
+                                   table.text(), name.text()),
                        "Drop or rename it, or set target.catalog.namespace to another database.");
     }
     return entry;
