@@ -8,6 +8,9 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -33,13 +36,31 @@ _SETTINGS = {
     "timezone": "UTC",
 }
 _PATIENCE_SECONDS = 180
+_PORTS = range(12_000, 32_000)  # below those that Linux gives out
+_PORTS_IN_A_BLOCK = 250
+
+
+def _own_ports() -> Iterator[int]:
+    """Goes round a block of ports that is this process's for as long as it holds a socket named after it."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        for first in range(_PORTS.start, _PORTS.stop, _PORTS_IN_A_BLOCK):
+            try:
+                claim.bind(f"\0twincommit-ports-{first}")
+            except OSError:
+                continue
+            yield from cycle(range(first, first + _PORTS_IN_A_BLOCK))
+
+
+_OWN_PORTS = _own_ports()
 
 
 def free_port() -> int:
-    """A loopback port that nothing listens on at this moment."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A loopback port that nothing listens on, and that neither the kernel nor another test will give out."""
+    for port in islice(_OWN_PORTS, _PORTS_IN_A_BLOCK):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise RuntimeError(f"no port from {_PORTS.start} to {_PORTS.stop} is free")
 
 
 def _environment() -> dict[str, str]:
