@@ -22,7 +22,7 @@ SETTINGS = {
     "target.retain_snapshots": "10s",
 }
 SCAN = "SELECT count(*), sum(balance), max(updated_at), sum(length(name)) FROM t"
-SCANS = 9
+SCANS = 15
 
 
 def _time_commit(lake: Lake, source: Connection, updates: int, turn: int) -> float:
@@ -38,12 +38,15 @@ def time_commits(lake: Lake, source: Connection, commits: int, updates: int) -> 
 
 
 def _scan_ms(lake: Lake) -> float:
-    times = []
-    for _ in range(SCANS):
-        started = time.monotonic()
-        query_duckdb(table_folder(lake.root, "public", "accounts"), SCAN)
-        times.append(time.monotonic() - started)
-    return 1000 * statistics.median(times)
+    started = time.monotonic()
+    query_duckdb(table_folder(lake.root, "public", "accounts"), SCAN)
+    return 1000 * (time.monotonic() - started)
+
+
+def _scans_ms(*lakes: Lake) -> list[float]:
+    """The median for each. They take turns, so that all meet the same noise."""
+    rounds = [[_scan_ms(lake) for lake in lakes] for _ in range(SCANS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def figures(times: Sequence[float], aged: Lake, fresh: Lake) -> Iterator[tuple[Figure, float]]:
@@ -59,8 +62,9 @@ def figures(times: Sequence[float], aged: Lake, fresh: Lake) -> Iterator[tuple[F
     yield Figure("  files of metadata left", "files"), len(metadata)
     yield Figure("  their size", "MiB"), sum(path.stat().st_size for path in metadata) / 2**20
 
-    baseline = _scan_ms(fresh)
+    baseline, scan = _scans_ms(fresh, aged)
     yield Figure("DuckDB scan of a fresh copy", "ms"), baseline
-    yield Figure("  of the aged table, to that", "times"), _scan_ms(aged) / baseline
+    yield Figure("  of the aged table, to that", "times"), scan / baseline
     aged.maintain()
-    yield Figure("  after maintain, to that", "times"), _scan_ms(aged) / baseline
+    baseline, scan = _scans_ms(fresh, aged)
+    yield Figure("  after maintain, to that", "times"), scan / baseline
