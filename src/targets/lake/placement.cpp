@@ -24,20 +24,20 @@ std::optional<Finding> refusal_of(const TableLog& log, const SchemaPtr& schema, 
   if (options.mode == Mode::merge || log.files().empty()) return std::nullopt;
 
   // A log keeps its old rows, so its columns can be added to but not changed.
-  const std::string column = misfit_column(log, LakeSchema(schema, options));
+  const std::string column = misfit_column(log, LakeSchema(schema, options), /*may_add=*/true);
   if (column.empty()) return std::nullopt;
   return refuse(
       std::format(
           "its column {} has another type or stored name there, and append mode cannot change one yet.",
           column),
-      "Move that folder away, to keep its history and start a new one.");
+      "Copy its history elsewhere, and remove the table to start a new one.");
 }
 
-std::string misfit_column(const TableLog& log, const LakeSchema& schema) {
+std::string misfit_column(const TableLog& log, const LakeSchema& schema, bool may_add) {
   const std::vector<LakeColumn> present = log.columns();
   for (const LakeColumn& column : schema.columns()) {
     const auto found = std::ranges::find(present, column.stored_name, &LakeColumn::stored_name);
-    const bool may_be_new = schema.is_log() ? column.name != "_tc_op" : column.name == kRescuedColumn;
+    const bool may_be_new = may_add ? column.name != "_tc_op" : column.name == kRescuedColumn;
     if (found == present.end() ? !may_be_new : found->type_text() != column.type_text()) return column.name;
   }
   return {};

@@ -75,7 +75,7 @@ class TableLog {
   [[nodiscard]] bool is_restored() const { return is_restored_; }
   /// Whether its rows can no longer be built upon.
   [[nodiscard]] bool is_spoiled(Mode mode) const {
-    return is_restored_ || (has_foreign_changes_ && mode == Mode::merge);
+    return is_restored_ || has_lost_columns_ || (has_foreign_changes_ && mode == Mode::merge);
   }
   [[nodiscard]] virtual std::vector<LakeColumn> columns() const = 0;
   /// Gives columns the ids that they are to have in this table.
@@ -103,6 +103,8 @@ class TableLog {
   std::optional<Stamp> stamp_;
   bool has_foreign_changes_ = false;
   bool is_restored_ = false;
+  /// Another writer has dropped, renamed or retyped one of ours.
+  bool has_lost_columns_ = false;
 };
 
 class Catalog;

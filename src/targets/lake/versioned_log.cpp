@@ -3,6 +3,7 @@
 #include <format>
 #include <ranges>
 
+#include "io/log.h"
 #include "targets/lake/journal.h"
 
 namespace tc::lake {
@@ -38,6 +39,27 @@ void VersionedLog::commit(const TableCommit& commit) {
 }
 
 void VersionedLog::fence(std::int64_t epoch) { commit({.stamp = restamped(epoch), .keeps_rows = true}); }
+
+std::uint64_t VersionedLog::live_rows(const TableCommit& commit) const {
+  std::uint64_t rows = 0;
+  for (const auto& [name, file] : files_) {
+    if (!commit.removes(name))
+      rows += file.rows - (commit.deleted_rows.contains(name) ? 0 : deleted_count(name));
+  }
+  for (const NewFile& added : commit.added) rows += added.file.rows;
+  for (const roaring::Roaring& deleted : commit.deleted_rows | std::views::values)
+    rows -= deleted.cardinality();
+  return rows;
+}
+
+void VersionedLog::judge_unseen_commits(std::uint64_t rows) {
+  if (live_rows({}) != rows) has_foreign_changes_ = true;
+  if (has_foreign_changes_) return;
+  log::warning(std::format("Another engine's commits to {} expired before we saw them. The number of rows is "
+                           "the same, so they are taken for maintenance.",
+                           url()),
+               {.fix = "If they may have updated rows, run `twincommit resync` for that table."});
+}
 
 Error VersionedLog::conflict() const {
   return {ErrorKind::transient, std::format("Another engine changed {} during our commit.", url()),

@@ -28,9 +28,10 @@ class VersionedLog : public TableLog {
   [[nodiscard]] virtual bool takes_deletes() const { return true; }
   /// Whether a rewritten row must keep its id, and the number of the commit that wrote it.
   [[nodiscard]] virtual bool tracks_rows() const { return false; }
-  /// Whether a commit that changes no row would do it good.
+  /// Whether a commit that changes no row would do it good. One must follow other engines' before those
+  /// expire.
   [[nodiscard]] virtual bool needs_touch() const = 0;
-  /// It has more versions than commits can bear, and `expire` would drop some whatever their age.
+  /// It has had so many commits since the last `expire` that the next should not wait for the schedule.
   [[nodiscard]] virtual bool is_overgrown() const { return false; }
 
   /// Where we put files, from the table's folder.
@@ -47,6 +48,10 @@ class VersionedLog : public TableLog {
   /// False, with no effect, if another commit came first.
   [[nodiscard]] virtual bool try_commit(const TableCommit& commit) = 0;
   [[nodiscard]] Error conflict() const;
+  /// After `commit`.
+  [[nodiscard]] std::uint64_t live_rows(const TableCommit& commit) const;
+  /// For other engines' commits that expired before we saw them. `rows` is the number that we left.
+  void judge_unseen_commits(std::uint64_t rows);
 
  private:
   bool is_begun_ = false;

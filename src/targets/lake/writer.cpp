@@ -71,9 +71,8 @@ class LakeWriter final : public Writer {
 
   std::string lost_reason(const TableName& name) override {
     const std::shared_ptr<OpenTable> table = tables_.find(name);
-    const Stamp stamp = table->log->stamp().value_or(Stamp());
-    if (stamp.pipeline != state_->pipeline) return "its copy is gone from the lake";
-    return stamp.era == state_->era ? "" : "an earlier copy was cut short";
+    if (!table->log) return "its copy is gone from the lake";
+    return table->log->stamp().value_or(Stamp()).era == state_->era ? "" : "an earlier copy was cut short";
   }
 
   std::optional<Finding> tampering(const TableName& name) override { return tables_.find(name)->tampering; }
@@ -161,8 +160,10 @@ class LakeWriter final : public Writer {
       try {
         open_table(*kept[at]);
       } catch (const Error& error) {
-        // Its next copy will tell.
-        if (error.kind() == ErrorKind::transient || kept[at]->state != TableState::blocked) throw;
+        if (error.kind() != ErrorKind::corrupt) throw;
+        // For one that is blocked already, its next copy will tell.
+        if (kept[at]->state == TableState::streaming)
+          tables_.open(kept[at]->name, nullptr, Finding{.cause = error.what(), .fix = error.fix()});
       }
     });
   }
@@ -170,19 +171,17 @@ class LakeWriter final : public Writer {
   void open_table(TableRecord& record) {
     std::unique_ptr<TableLog> log = site_.open_log(record.name);
     const Stamp last = log->stamp().value_or(Stamp());
+    if (last.pipeline != state_->pipeline) return;
+    if (last.epoch > state_->epoch) throw overtaken(record.name.text());
+    log->begin(stamp({}));
     std::optional<Finding> tampering;
-    if (last.pipeline == state_->pipeline) {
-      if (last.epoch > state_->epoch) throw overtaken(record.name.text());
-      log->begin(stamp({}));
-      if (last.era == state_->era) {
-        tampering = tampering_of(record.name, *log);
-        // What it has beyond the checkpoint comes again, and is passed over.
-        record.copied_at = std::max(record.copied_at, last.position);
-      }
-      if (lease_->follows_silent_owner() && !log->is_spoiled(options_.mode) && !tampering &&
-          log->obstacle().empty())
-        log->fence(state_->epoch);
+    if (last.era == state_->era) {
+      tampering = tampering_of(record.name, *log);
+      // What it has beyond the checkpoint comes again, and is passed over.
+      record.copied_at = std::max(record.copied_at, last.position);
     }
+    const bool is_sound = !log->is_spoiled(options_.mode) && !tampering && log->obstacle().empty();
+    if (is_sound && lease_->follows_silent_owner()) log->fence(state_->epoch);
     if (tampering || record.state == TableState::streaming)
       tables_.open(record.name, std::move(log), std::move(tampering));
   }
@@ -203,7 +202,7 @@ class LakeWriter final : public Writer {
     const std::scoped_lock lock(table->mutex);
     std::shared_ptr<TableLog> log = std::move(table->log);
     log->begin(stamp(position));
-    const std::string column = misfit_column(*log, LakeSchema(written.schema, options_));
+    const std::string column = misfit_column(*log, LakeSchema(written.schema, options_), /*may_add=*/false);
     if (log->is_spoiled(options_.mode)) throw spoiled_error(name);
     if (const std::string obstacle = log->obstacle(); !obstacle.empty() || !column.empty()) {
       throw TableError(

@@ -25,12 +25,18 @@ class DeltaLog final : public VersionedLog {
         log_(store, folder_) {
     log_.read_checkpoint(snapshot_);
     // A checkpoint does not tell who changed the rows.
+    bool has_gap = false;
     if (snapshot_.transactions.contains(application_)) {
       for (std::int64_t version = number("/version") + 1; version <= snapshot_.version; ++version) {
-        note_writer(log_.read_commit(version).value_or(std::vector<Json>()));
+        const auto actions = log_.read_commit(version);
+        if (actions) note_writer(*actions);
+        has_gap = has_gap || !actions;
       }
     }
+    const std::int64_t last_version = number("/version");
     refresh();
+    if (has_gap && last_version == number("/version"))
+      judge_unseen_commits(static_cast<std::uint64_t>(number("/rows")));
     // A first copy that was cut short leaves files, and no log.
     has_other_files_ = snapshot_.version < 0 && std::ranges::any_of(
                                                     store_.list(folder_),
@@ -62,9 +68,10 @@ class DeltaLog final : public VersionedLog {
 
   [[nodiscard]] bool takes_deletes() const override { return has_deletion_vectors(snapshot_); }
 
-  // Other engines then drop `txn` actions that are not renewed.
+  // With that property, other engines drop `txn` actions that are not renewed.
   [[nodiscard]] bool needs_touch() const override {
-    return snapshot_.metadata.contains("/configuration/delta.setTransactionRetentionDuration"_json_pointer);
+    return number("/version") != snapshot_.version ||
+           snapshot_.metadata.contains("/configuration/delta.setTransactionRetentionDuration"_json_pointer);
   }
 
   [[nodiscard]] std::vector<std::string> subfolders() const override { return {""}; }
@@ -142,6 +149,8 @@ class DeltaLog final : public VersionedLog {
               .bytes = add.at("size"),
               .rows = statistics.is_string() ? row_count(statistics) : 0,
               .added_at = add.value("modificationTime", 0L)};
+      if (file.rows == 0 && snapshot_.transactions.contains(application_))
+        file.rows = ParquetReader(store_, folder_, file).rows();
     }
     if (!snapshot_.transactions.contains(application_)) return;
     stamp_ = Stamp{.pipeline = number("/id"),
@@ -170,6 +179,7 @@ class DeltaLog final : public VersionedLog {
                                                              {"/era", stamp.era},
                                                              {"/seq", stamp.next_seq},
                                                              {"/whole", stamp.whole_from_seq},
+                                                             {"/rows", live_rows(commit)},
                                                              {"/version", snapshot_.version + 1}});
     for (const auto& [part, value] : parts) {
       actions.push_back(
@@ -205,9 +215,8 @@ class DeltaLog final : public VersionedLog {
     for (const auto& [name, rows] : commit.deleted_rows) {
       if (!adds.contains(name)) {
         remove(adds[name] = snapshot_.adds.at(name));
-        if (files_.at(name).rows == 0)
-          adds[name]["stats"] =
-              Json{{"numRecords", ParquetReader(store_, folder_, files_.at(name)).rows()}}.dump();
+        if (Json& statistics = adds[name]["stats"]; !statistics.is_string() || row_count(statistics) == 0)
+          statistics = Json{{"numRecords", files_.at(name).rows}}.dump();
       }
       adds[name]["deletionVector"] = vectors.add(rows);
       adds[name]["stats"] = loosened(adds[name]["stats"]);

@@ -43,10 +43,10 @@ std::optional<std::string> IcebergFolder::find_name(std::string_view path) const
 
 std::string IcebergFolder::name_of(std::string_view path) const {
   if (std::optional<std::string> name = find_name(path)) return std::move(*name);
-  throw Error(ErrorKind::needs_operator,
-              std::format("An Iceberg table has the file {}, which is not in {}.", path, path_of("")),
-              "An Iceberg table cannot be moved, and others must write it in its own folder. Undo that, or "
-              "remove the table to have it copied again.");
+  throw StrayFile(
+      ErrorKind::corrupt, std::format("Iceberg metadata names {}, which is not in {}.", path, path_of("")),
+      "An Iceberg table cannot be moved, and others must write it in its own folder. Undo that, or "
+      "remove the table to have it copied again.");
 }
 
 std::string IcebergFolder::read(const std::string& name) const {

@@ -8,6 +8,12 @@
 
 namespace tc::lake {
 
+/// The metadata names a file outside the table's folder.
+class StrayFile : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A table's folder. Iceberg's metadata has absolute paths, where we go by names from the folder.
 struct IcebergFolder {
   /// Both must outlive this.
@@ -21,7 +27,7 @@ struct IcebergFolder {
   [[nodiscard]] std::string location() const;
   /// Nothing for a path that lies elsewhere.
   [[nodiscard]] std::optional<std::string> find_name(std::string_view path) const;
-  /// Throws for such a path.
+  /// Throws StrayFile for such a path.
   [[nodiscard]] std::string name_of(std::string_view path) const;
 
   /// Throws `transient` for a file that is gone, as another engine may just have expired it.

@@ -1,5 +1,7 @@
 #include "targets/lake/iceberg/history.h"
 
+#include <absl/strings/numbers.h>
+
 #include <mutex>
 #include <ranges>
 
@@ -9,6 +11,8 @@ namespace tc::lake {
 namespace {
 
 constexpr std::size_t kReadsAtOnce = 4;
+/// Bounds the metadata, which each commit rewrites. The default settings come to about 11,000.
+constexpr std::size_t kMostSnapshots = 15'000;
 
 bool changes_rows(const Json& snapshot) {
   const Json summary = snapshot.value("summary", Json::object());
@@ -20,20 +24,34 @@ bool changes_rows(const Json& snapshot) {
                              [&](const char* count) { return summary.value(count, "0") != "0"; });
 }
 
-}  // namespace
-
-std::vector<const Json*> ancestry(const Json& metadata) {
+std::vector<const Json*> ancestry_of(const Json& metadata, Json id) {
   std::vector<const Json*> line;
   if (!metadata.contains("snapshots")) return line;
   std::map<std::int64_t, const Json*> by_id;
   for (const Json& snapshot : metadata.at("snapshots")) by_id[snapshot.at("snapshot-id")] = &snapshot;
-  for (Json id = metadata.value("current-snapshot-id", Json()); id.is_number();) {
+  while (id.is_number()) {
     const auto found = by_id.extract(id.get<std::int64_t>());
     if (!found) break;
     line.push_back(found.mapped());
     id = line.back()->value("parent-snapshot-id", Json());
   }
   return line;
+}
+
+/// How many snapshots of the main branch its users want kept, whatever their age.
+std::size_t least_to_keep(const Json& metadata) {
+  std::size_t least = 1;
+  if (!absl::SimpleAtoi(metadata.value("/properties/history.expire.min-snapshots-to-keep"_json_pointer, "1"),
+                        &least))
+    least = 1;
+  return std::max<std::size_t>(1, metadata.value("/refs/main/min-snapshots-to-keep"_json_pointer, least));
+}
+
+}  // namespace
+
+std::vector<const Json*> ancestry(const Json& metadata) {
+  return metadata.contains("current-snapshot-id") ? ancestry_of(metadata, metadata.at("current-snapshot-id"))
+                                                  : std::vector<const Json*>();
 }
 
 Sequel sequel_of(const Json& metadata, std::int64_t id, std::int64_t sequence) {
@@ -55,8 +73,9 @@ std::set<std::int64_t> expired_snapshots(const Json& metadata, std::int64_t cuto
   // That which was current at the cutoff is the oldest to stay.
   const auto young = std::ranges::find_if(
       line, [&](const Json* snapshot) { return snapshot->at("timestamp-ms") <= cutoff_ms; });
-  const auto place =
-      std::min<std::size_t>(static_cast<std::size_t>(young - line.begin()), kMostSnapshots - 1);
+  const std::size_t place =
+      std::max(std::min(static_cast<std::size_t>(young - line.begin()), kMostSnapshots - 1),
+               least_to_keep(metadata) - 1);
   const std::int64_t oldest = line[std::min(place, line.size() - 1)]->value("sequence-number", 0L);
 
   std::set<std::int64_t> ids;
@@ -65,8 +84,13 @@ std::set<std::int64_t> expired_snapshots(const Json& metadata, std::int64_t cuto
     if (is_old && snapshot.value("sequence-number", 0L) < oldest)
       ids.insert(snapshot.at("snapshot-id").get<std::int64_t>());
   }
-  for (const Json& reference : metadata.value("refs", Json::object()))
+  const Json references = metadata.value("refs", Json::object());
+  for (const auto& [name, reference] : references.items()) {
     ids.erase(reference.at("snapshot-id").get<std::int64_t>());
+    if (name == "main" || reference.at("type") != "branch") continue;
+    for (const Json* kept : ancestry_of(metadata, reference.at("snapshot-id")))
+      ids.erase(kept->at("snapshot-id").get<std::int64_t>());
+  }
   return ids;
 }
 

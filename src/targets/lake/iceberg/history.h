@@ -6,9 +6,6 @@
 
 namespace tc::lake {
 
-/// Bounds the metadata, which each commit rewrites. The default settings come to about 11,000.
-constexpr std::size_t kMostSnapshots = 15'000;
-
 /// The current snapshot, then those of its ancestors that the table still has. They point into `metadata`.
 [[nodiscard]] std::vector<const Json*> ancestry(const Json& metadata);
 
@@ -23,7 +20,8 @@ enum class Sequel : std::uint8_t {
 /// What has followed the snapshot with this id and sequence number.
 [[nodiscard]] Sequel sequel_of(const Json& metadata, std::int64_t id, std::int64_t sequence);
 
-/// The ids of the snapshots that were replaced before the cutoff, or are too many. Tags and branches stay.
+/// The ids of the snapshots that were replaced before the cutoff, or are too many. Tags stay, and other
+/// branches with their ancestors.
 [[nodiscard]] std::set<std::int64_t> expired_snapshots(const Json& metadata, std::int64_t cutoff_ms);
 
 /// Adds the names of these manifest lists, and of all that they lead to. What is in `names` is not read

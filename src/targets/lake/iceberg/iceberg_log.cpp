@@ -17,6 +17,7 @@ namespace {
 constexpr const char* kPosition = "twincommit.position";
 constexpr const char* kStamp = "twincommit.stamp";
 constexpr int kStampVersion = 1;
+constexpr std::int64_t kMostCommitsUntilExpiry = 2000;
 
 /// The updates that make a table, but for its schema and its first snapshot.
 std::vector<Json> creation(const IcebergFolder& folder) {
@@ -41,6 +42,7 @@ class IcebergLog final : public VersionedLog {
         catalog_(catalog),
         table_(std::move(table)) {
     refresh();
+    expired_at_ = number("last-sequence-number");
   }
 
   [[nodiscard]] std::vector<LakeColumn> columns() const override {
@@ -64,12 +66,17 @@ class IcebergLog final : public VersionedLog {
   }
 
   [[nodiscard]] bool tracks_rows() const override { return format_version() >= 3; }
-  [[nodiscard]] bool needs_touch() const override { return can_be_merged(manifests_); }
-  [[nodiscard]] bool is_overgrown() const override { return history_length_ > kMostSnapshots * 11 / 10; }
+  [[nodiscard]] bool needs_touch() const override {
+    return can_be_merged(manifests_) || !current_.contains("/summary/twincommit.position"_json_pointer);
+  }
+  [[nodiscard]] bool is_overgrown() const override {
+    return number("last-sequence-number") - expired_at_ > kMostCommitsUntilExpiry;
+  }
   [[nodiscard]] std::vector<std::string> subfolders() const override { return {"data/", "metadata/"}; }
 
   std::function<FileUses()> expire(std::int64_t cutoff_ms) override {
-    TableVersion version = catalog_.load(table_, "");
+    TableVersion version = catalog_.load_whole(table_);
+    expired_at_ = number("last-sequence-number");
     if (version.location != base_.location) throw conflict();
     const std::vector<std::string> before = manifest_lists(version.metadata);
     const std::set<std::int64_t> ids = expired_snapshots(version.metadata, cutoff_ms);
@@ -127,10 +134,14 @@ class IcebergLog final : public VersionedLog {
     base_ = {.metadata = std::move(version.metadata)};
     obstacle_ = version.location.empty() ? strangers_files() : find_folder();
     const std::vector<const Json*> line = ancestry(base_.metadata);
-    history_length_ = line.size();
     current_ = line.empty() ? Json() : *line.front();
-    read_files(obstacle_.empty() && !line.empty() ? read_manifest_list(place(), current_.at("manifest-list"))
-                                                  : std::vector<Json>());
+    try {
+      read_files(obstacle_.empty() && !line.empty()
+                     ? read_manifest_list(place(), current_.at("manifest-list"))
+                     : std::vector<Json>());
+    } catch (const StrayFile& error) {
+      obstacle_ = error.what();
+    }
     read_stamp();
     if (base_.metadata.is_object()) {
       for (const char* large : {"snapshots", "snapshot-log", "metadata-log"}) base_.metadata.erase(large);
@@ -192,7 +203,7 @@ class IcebergLog final : public VersionedLog {
 
   void read_stamp() {
     stamp_.reset();
-    has_foreign_changes_ = is_restored_ = false;
+    has_foreign_changes_ = is_restored_ = has_lost_columns_ = false;
     if (property(kStamp).empty()) return;
     Json json = Json::parse(property(kStamp), nullptr, /*allow_exceptions=*/false);
     if (!json.is_object() || json["version"] != kStampVersion) {
@@ -210,8 +221,9 @@ class IcebergLog final : public VersionedLog {
 
     const Sequel sequel = sequel_of(base_.metadata, json.at("snapshot"), json.at("sequence"));
     is_restored_ = sequel == Sequel::rolled_back;
-    has_foreign_changes_ = sequel == Sequel::other_rows || !has_columns_of(json.at("schema")) ||
-                           (sequel == Sequel::unknown && json.at("rows") != live_rows({}));
+    has_foreign_changes_ = sequel == Sequel::other_rows;
+    has_lost_columns_ = !has_columns_of(json.at("schema"));
+    if (sequel == Sequel::unknown) judge_unseen_commits(json.at("rows"));
   }
 
   [[nodiscard]] bool has_columns_of(const Json& schema_id) const {
@@ -220,19 +232,6 @@ class IcebergLog final : public VersionedLog {
            std::ranges::all_of(columns_of(schema), [now = columns()](const auto& column) {
              return std::ranges::contains(now, column);
            });
-  }
-
-  /// After `commit`.
-  [[nodiscard]] std::uint64_t live_rows(const TableCommit& commit) const {
-    std::uint64_t rows = 0;
-    for (const auto& [name, file] : files_) {
-      if (!commit.removes(name))
-        rows += file.rows - (commit.deleted_rows.contains(name) ? 0 : deleted_count(name));
-    }
-    for (const NewFile& added : commit.added) rows += added.file.rows;
-    for (const roaring::Roaring& deleted : commit.deleted_rows | std::views::values)
-      rows -= deleted.cardinality();
-    return rows;
   }
 
   bool try_commit(const TableCommit& commit) override {
@@ -359,7 +358,8 @@ class IcebergLog final : public VersionedLog {
   TableName table_;
   /// Without its history, which could fill the memory over many tables.
   TableVersion base_;
-  std::size_t history_length_ = 0;
+  /// The sequence number at the last expiry, or when it was opened.
+  std::int64_t expired_at_ = 0;
   /// Null without a snapshot.
   Json current_;
   std::vector<Manifest> manifests_;

@@ -78,7 +78,14 @@ LakeColumn lineage_column(const char* name, std::int32_t id) {
 std::vector<std::vector<std::string>> plan_compaction(const VersionedLog& log, std::uint64_t target_bytes,
                                                       Urgency urgency) {
   std::vector<Candidate> chosen = choose(log, target_bytes, urgency);
-  if (chosen.empty() || std::ranges::any_of(log.columns(), &LakeColumn::is_foreign)) return {};
+  if (chosen.empty()) return {};
+  for (const LakeColumn& column : log.columns()) {
+    if (!column.is_foreign) continue;
+    if (urgency != Urgency::scheduled) return {};
+    throw Error(ErrorKind::needs_operator,
+                std::format("Another engine added the column {}, which we cannot rewrite.", column.name),
+                "Drop that column from the lake's table.");
+  }
   // Rows of one time stay together, for readers to skip.
   std::ranges::sort(chosen, {}, [](const Candidate& candidate) { return candidate.file->added_at; });
   std::vector<std::vector<std::string>> groups;

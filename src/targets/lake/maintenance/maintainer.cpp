@@ -129,8 +129,7 @@ void Maintainer::sweep(const TableName& name, OpenTable& table) {
   for (bool fences = false; !files.empty(); fences = true) {
     std::function<FileUses()> find_uses;
     const bool is_open = with_log(name, table, [&](VersionedLog& log) {
-      // What others have deleted from a log is noted before their commits expire.
-      if (fences || log.needs_touch() || log.has_foreign_changes()) log.fence(epoch_);
+      if (fences || log.needs_touch()) log.fence(epoch_);
       find_uses = log.expire(cutoff_ms);
     });
     if (!is_open) return;

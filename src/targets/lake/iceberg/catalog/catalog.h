@@ -29,10 +29,13 @@ class Catalog {
 
   /// The metadata may be left null if its location is `known`.
   [[nodiscard]] virtual TableVersion load(const TableName& table, const std::string& known) = 0;
+  /// With every snapshot. Other calls may leave out those before the last of ours.
+  [[nodiscard]] virtual TableVersion load_whole(const TableName& table) { return load(table, ""); }
 
   /// Applies `updates`, which are as in the REST API, in one step. `base` may lack the lists of snapshots and
   /// of past versions. Without a location it stands for no table, which is then made, with its namespace.
-  /// Returns nothing if another commit came first. After an error the commit may have taken effect, or may yet.
+  /// Returns nothing if another commit came first. After an error the commit may have taken effect, or may
+  /// yet.
   [[nodiscard]] virtual std::optional<TableVersion> commit(const TableName& table, const TableVersion& base,
                                                            const Json& updates) = 0;
 };

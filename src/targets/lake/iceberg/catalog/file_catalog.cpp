@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "targets/lake/iceberg/catalog/catalog.h"
+#include "targets/lake/iceberg/catalog/metadata_file.h"
 #include "targets/lake/iceberg/catalog/updates.h"
 #include "targets/lake/iceberg/folder.h"
 #include "targets/lake/ids.h"
@@ -24,24 +25,26 @@ class FileCatalog : public Catalog {
   FileCatalog(ObjectStore& store, const Options& options) : root_{.store = store, .options = options} {}
 
   TableVersion load(const TableName& table, const std::string& known) final {
-    TableVersion version{.location = locate(table, known)};
-    if (!version.location.empty() && version.location != known)
-      version.metadata = parse(root_.read(root_.name_of(version.location)), version.location);
-    return version;
+    return read(table, known, History::since_ours);
   }
+
+  TableVersion load_whole(const TableName& table) final { return read(table, "", History::whole); }
 
   std::optional<TableVersion> commit(const TableName& table, const TableVersion& base,
                                      const Json& updates) final {
-    TableVersion next;
+    MetadataFile file;
     std::vector<std::string> outdated;
     if (!base.location.empty()) {
-      const std::optional<std::string> bytes = root_.store.get(root_.name_of(base.location));
+      std::optional<std::string> bytes = root_.store.get(root_.name_of(base.location));
       if (!bytes) return std::nullopt;
-      next.metadata = parse(*bytes, base.location);
-      outdated = note_past_version(base.location, next.metadata);
+      const bool expires = updates.front().at("action") == "remove-snapshots";
+      file = MetadataFile(std::move(*bytes), base.location, expires ? History::whole : History::since_ours);
+      outdated = note_past_version(base.location, file.metadata);
     }
-    apply_updates(updates, next.metadata);
-    if (!publish(table, base.location, next)) return std::nullopt;
+    apply_updates(updates, file.metadata);
+    const std::string bytes = file.bytes();
+    TableVersion next{.metadata = std::move(file.metadata)};
+    if (!publish(table, base.location, bytes, next)) return std::nullopt;
     for (const std::string& path : outdated) {
       if (const auto key = root_.find_name(path)) root_.store.remove(*key);
     }
@@ -52,16 +55,18 @@ class FileCatalog : public Catalog {
   /// The location of the latest metadata, or nothing.
   virtual std::string locate(const TableName& table, const std::string& known) = 0;
   /// Stores `next` and sets its location. False if another commit came first.
-  virtual bool publish(const TableName& table, const std::string& base, TableVersion& next) = 0;
+  virtual bool publish(const TableName& table, const std::string& base, const std::string& bytes,
+                       TableVersion& next) = 0;
 
   IcebergFolder root_;
 
  private:
-  static Json parse(const std::string& bytes, const std::string& location) {
-    Json metadata = Json::parse(bytes, nullptr, /*allow_exceptions=*/false);
-    if (metadata.is_object() && metadata.contains("location")) return metadata;
-    throw Error(ErrorKind::corrupt, location + " is damaged, or is compressed.",
-                "Restore it, and leave the table's write.metadata.compression-codec unset.");
+  TableVersion read(const TableName& table, const std::string& known, History history) {
+    TableVersion version{.location = locate(table, known)};
+    if (!version.location.empty() && version.location != known)
+      version.metadata =
+          MetadataFile(root_.read(root_.name_of(version.location)), version.location, history).metadata;
+    return version;
   }
 
   /// Returns the files that are to be removed, oldest first.
@@ -90,16 +95,21 @@ class PointedCatalog final : public FileCatalog {
     return pointers_->get(table);
   }
 
-  bool publish(const TableName& table, const std::string& base, TableVersion& next) override {
+  bool publish(const TableName& table, const std::string& base, const std::string& bytes,
+               TableVersion& next) override {
     std::string folder = next.metadata.at("location");
     if (!folder.ends_with('/')) folder += '/';
     // Any commit makes one that is not yet current useless, so it needs no epoch.
     next.location =
         std::format("{}metadata/{:05}-{}.metadata.json", folder, version_in(base) + 1, new_file_id(0));
-    root_.write(root_.name_of(next.location), next.metadata.dump());
-    if (pointers_->swap(table, base, next)) return true;
-    root_.store.remove(root_.name_of(next.location));
-    return false;
+    root_.write(root_.name_of(next.location), bytes);
+    if (!pointers_->swap(table, base, next)) {
+      root_.store.remove(root_.name_of(next.location));
+      return false;
+    }
+    // If the table is renamed in the catalog, this keeps its files from being taken for an unfinished copy's.
+    if (version_in(next.location) < 2) root_.store.put(root_.name_of(folder + "metadata/_committed"), "");
+    return true;
   }
 
   std::unique_ptr<Pointers> pointers_;
@@ -143,9 +153,10 @@ class NumberedCatalog final : public FileCatalog {
     return !root_.store.exists(key(table, version + 1));
   }
 
-  bool publish(const TableName& table, const std::string& base, TableVersion& next) override {
+  bool publish(const TableName& table, const std::string& base, const std::string& bytes,
+               TableVersion& next) override {
     std::int64_t version = base.empty() ? 1 : version_in(base) + 1;
-    if (!root_.store.create(key(table, version), next.metadata.dump())) return false;
+    if (!root_.store.create(key(table, version), bytes)) return false;
     // A writer that slept can take a number that has since been used and removed.
     if (!base.empty() && !root_.store.exists(key(table, version - 1))) {
       throw Error(ErrorKind::transient, std::format("{} was removed during our commit.", base),
