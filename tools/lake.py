@@ -73,10 +73,16 @@ def query_duckdb(table: Path, query: str = "SELECT * FROM t") -> pa.Table:
         return cursor.execute(f"WITH t AS (FROM {_scan(table)}) {query}").to_arrow_table()
 
 
+def _with_three_slashes(url: str) -> str:
+    """Java writes `file:/path`."""
+    return re.sub(r"^file:/+", "file:///", url)
+
+
 class CopiedFileIO(PyArrowFileIO):
     """Finds the files of the table at the property `location` in the local folder `copy`."""
 
     def new_input(self, location: str) -> PyArrowFile:
+        location = _with_three_slashes(location)
         if location.startswith(inside := self.properties["location"].rstrip("/") + "/"):
             location = f"{self.properties['copy']}/{location.removeprefix(inside)}"
         if not location.startswith("/"):
@@ -88,7 +94,7 @@ def open_pyiceberg(metadata: Path) -> StaticTable:
     """The table may be a downloaded copy, whose metadata names the files by their first place."""
     properties = {
         "py-io-impl": f"{__name__}.{CopiedFileIO.__name__}",
-        "location": iceberg_metadata(metadata)["location"],
+        "location": _with_three_slashes(iceberg_metadata(metadata)["location"]),
         "copy": str(metadata.parent.parent),
     }
     return StaticTable.from_metadata(str(metadata), properties)

@@ -1,8 +1,10 @@
 """Lakes on Azurite: the three ways to sign in, missing rights, a failing network, and kills."""
 
 import random
+import re
 import time
 from collections.abc import Iterator
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -14,12 +16,19 @@ from tests.system.support.azure_mocks import (
     FaultyProxy,
     TokenService,
 )
-from tests.system.support.azurite import ACCOUNT_KEY, Certificate, Container, azurite
+from tests.system.support.azurite import ACCOUNT, ACCOUNT_KEY, Certificate, Container, azurite
 from tests.system.support.bank import open_bank, transfers
 from tests.system.support.lab import Lab
 from tests.system.support.lake import MAIN_KINDS, Kind, Lake
-from tests.system.support.lake_bank import assert_books_are_right, kill_at_random, wait_for_new_transfers
+from tests.system.support.lake_bank import (
+    CONSTANT_MAINTENANCE,
+    assert_books_are_right,
+    kill_at_random,
+    wait_for_new_transfers,
+)
+from tests.system.support.lake_history import assert_nothing_is_left_over, history_of
 from tests.system.support.tables import ITEM
+from tests.system.support.waiting import wait_until
 from tools.lake import data_files, query_deltalake
 
 TOKEN_WAYS = ["service_principal", "managed_identity"]
@@ -94,6 +103,9 @@ def test_a_pipelines_life_under_an_account_key(lab: Lab, endpoint: str, kind: Ki
     lake.source.execute('update item set note = null where id = 1; update "Ünï %20+" set id = 2')
     lake.sync()
     lake.assert_copied_once()
+    if kind.is_iceberg:
+        host = f"{lake.settings['container']}@{ACCOUNT}.dfs.core.windows.net"
+        assert lake.metadata("item")["location"] == f"abfss://{host}/public/item"
     lake.command("drop", "--yes").assert_done()
     lake.assert_equal()
 
@@ -194,7 +206,7 @@ def test_a_commit_whose_reply_is_lost_counts_once(
     lake.assert_copied_once()
 
 
-@pytest.mark.parametrize("kind", MAIN_KINDS)
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.APPEND, Kind.PARQUET, Kind.ICEBERG2_MERGE])
 def test_a_run_goes_on_through_lost_replies_and_throttling(
     lab: Lab, endpoint: str, proxy: FaultyProxy, full: bool, kind: Kind
 ) -> None:
@@ -210,9 +222,40 @@ def test_a_run_goes_on_through_lost_replies_and_throttling(
     assert_books_are_right(lake)
 
 
-@pytest.mark.parametrize("kind", MAIN_KINDS)
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.ICEBERG3_MERGE])
+def test_the_files_of_a_commit_that_was_cut_short_are_removed(
+    lab: Lab, endpoint: str, proxy: FaultyProxy, kind: Kind
+) -> None:
+    lake = lake_behind(proxy, lab, endpoint, kind)
+    lake.source.execute(ITEM)
+    lake.sync()
+    instance = lake.stream()
+    lake.source.execute("insert into item values (4)")
+    lake.wait_equal(instance)
+    history = history_of(lake)
+    committed = history.stored_files()
+
+    def commits(method: str, path: str) -> Fault | None:
+        is_commit = method == "PUT" and re.search(r"/item/.*\.json$", unquote(urlsplit(path).path))
+        return Fault.BUSY if is_commit else None
+
+    proxy.choose = commits
+    lake.source.execute("update item set note = 'new' where id = 1")
+    wait_until(lambda: proxy.faults[Fault.BUSY], "the commit is tried")
+    instance.kill()
+    lake.settings["endpoint"] = endpoint
+    orphans = history.stored_files() - committed
+    assert orphans
+    lake.sync()
+    assert_nothing_is_left_over(lake, "item")
+    assert not orphans & history.stored_files()
+
+
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.APPEND, Kind.PARQUET, Kind.ICEBERG3_MERGE])
 def test_random_kills(lab: Lab, endpoint: str, full: bool, kind: Kind) -> None:
     lake = lab.lake(kind, storage=Container(endpoint))
+    if not kind.is_log:
+        lake.settings |= CONSTANT_MAINTENANCE | {"maintenance_interval": "500ms"}
     open_bank(lake.source)
     with transfers(lake.source):
         kill_at_random(lake, 200 if full else 3)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
+from tests.system.support.engines import Pyiceberg
 from tests.system.support.instance import tables_of
 from tests.system.support.lab import Lab
 from tests.system.support.lake import MAIN_KINDS, Kind, Lake
@@ -94,6 +95,8 @@ def test_a_foreign_table_is_refused(lake: Lake) -> None:
     if lake.kind is Kind.PARQUET:
         folder.mkdir(parents=True)
         pq.write_table(rows, folder / "theirs.parquet")
+    elif lake.kind.is_iceberg:
+        Pyiceberg(lake).write_new("item", rows)
     else:
         write_deltalake(folder, rows)
     before = files_in(folder)
@@ -117,15 +120,6 @@ def test_parquet_cannot_merge(lab: Lab) -> None:
     lake.once().assert_refused("parquet", "append", code=2)
 
 
-@pytest.mark.parametrize(("version", "how"), [(14, "stored"), (18, "virtual")])
-def test_a_generated_column_that_the_log_lacks_is_refused(lab: Lab, version: int, how: str) -> None:
-    lake = lab.lake(source=lab.source(version))
-    lake.source.execute(
-        f"create table item (id int primary key, twice int generated always as (id * 2) {how})"
-    )
-    lake.once().assert_refused("public.item", "twice")
-
-
 def test_path_places_the_tables_and_the_state(lab: Lab) -> None:
     lake = lab.lake()
     lake.settings["path"] = "replica/{schema}_{table}/current"
@@ -135,7 +129,7 @@ def test_path_places_the_tables_and_the_state(lab: Lab) -> None:
     assert files_in(lake.root / "replica/_twincommit" / lake.name)
 
 
-@pytest.mark.parametrize("lake", [Kind.APPEND, Kind.PARQUET], indirect=True)
+@pytest.mark.parametrize("lake", [Kind.APPEND, Kind.PARQUET, Kind.ICEBERG2_APPEND], indirect=True)
 def test_a_log_keeps_every_change_with_its_transaction(lake: Lake) -> None:
     lake.sync()
     transaction = lake.source.connect()

@@ -27,7 +27,7 @@ def wait_for_rows(lake: Lake, instance: Instance, table: str, condition: str) ->
     return count(lake, table, condition)
 
 
-@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.APPEND])
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.APPEND, Kind.ICEBERG2_MERGE])
 def test_a_huge_transaction_arrives_whole_in_bounded_memory(lab: Lab, full: bool, kind: Kind) -> None:
     megabytes = 2150 if full else 80
     lake = lab.lake(kind)
@@ -37,15 +37,17 @@ def test_a_huge_transaction_arrives_whole_in_bounded_memory(lab: Lab, full: bool
     assert wait_for_rows(lake, instance, "big", "n = 0") == megabytes * 1000
     lake.source.execute("update big set n = 1 where id % 2 = 0")
     assert wait_for_rows(lake, instance, "big", "n = 1") == megabytes * 500
+    lake.command("maintain").assert_done()
     assert instance.peak_memory_bytes() < LIMIT_BYTES
-    if kind is Kind.MERGE:
+    if not kind.is_log:
         assert mirror_differences(lake.source.url, lake.root) == []
     lake.assert_copied_once()
 
 
-def test_a_long_table_is_copied_and_indexed_in_bounded_memory(lab: Lab, full: bool) -> None:
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.ICEBERG3_MERGE])
+def test_a_long_table_is_copied_and_indexed_in_bounded_memory(lab: Lab, full: bool, kind: Kind) -> None:
     rows = 20_000_000 if full else 200_000
-    lake = lab.lake()
+    lake = lab.lake(kind)
     lake.source.execute(f"""
         create table item as select i as id, 0 as n from generate_series(1, {rows}) i;
         alter table item add primary key (id);
@@ -54,15 +56,17 @@ def test_a_long_table_is_copied_and_indexed_in_bounded_memory(lab: Lab, full: bo
         instance = lake.stream(seconds=900)
         lake.source.execute(f"update item set n = {turn} where id % 1000 = {turn}")
         assert wait_for_rows(lake, instance, "item", f"n = {turn}") == rows // 1000
+        lake.command("maintain").assert_done()
         assert instance.peak_memory_bytes() < LIMIT_BYTES
         instance.stop()
         lake.wipe_spill_dir()
     assert mirror_differences(lake.source.url, lake.root) == []
 
 
-def test_many_tables_change_at_once_in_bounded_memory(lab: Lab, full: bool) -> None:
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.ICEBERG2_MERGE])
+def test_many_tables_change_at_once_in_bounded_memory(lab: Lab, full: bool, kind: Kind) -> None:
     tables, rows = (500, 2000) if full else (20, 200)
-    lake = lab.lake()
+    lake = lab.lake(kind)
     lake.source.commit_each("execute format('create table t%s (id int primary key, body text)', i)", tables)
     instance = lake.stream(seconds=900)
     lake.source.execute(

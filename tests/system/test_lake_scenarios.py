@@ -1,12 +1,13 @@
 """After each part of a scenario file, every reader finds the source's rows in each kind of lake."""
 
 import os
+import zlib
 from pathlib import Path
 
 import pytest
 
 from tests.system.support.lab import Lab
-from tests.system.support.lake import MAIN_KINDS, Lake
+from tests.system.support.lake import MAIN_KINDS, MIRROR_KINDS, Kind, Lake
 from tests.system.support.scenario import OWN_FOLDER, Scenario, scenarios_in
 
 FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
@@ -17,6 +18,7 @@ SCENARIOS = [
     for scenario in scenarios_in(Path(folder))
     if not scenario.changes_schema
 ]
+ICEBERG_DEAL = [(Kind.ICEBERG2_MERGE, Kind.ICEBERG3_APPEND), (Kind.ICEBERG3_MERGE, Kind.ICEBERG2_APPEND)]
 
 
 def replay(scenario: Scenario, *lakes: Lake, wiping: bool = False) -> None:
@@ -37,9 +39,24 @@ def own(name: str) -> Scenario:
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_scenario(lab: Lab, scenario: Scenario) -> None:
+def test_scenario(lab: Lab, scenario: Scenario, full: bool) -> None:
+    """Short of --full, the scenarios are dealt out among the kinds of Iceberg."""
     source = lab.source(options=scenario.source_options)
-    replay(scenario, *(lab.lake(kind, source) for kind in MAIN_KINDS))
+    dealt = ICEBERG_DEAL[zlib.crc32(scenario.path.name.encode()) % len(ICEBERG_DEAL)]
+    replay(
+        scenario, *(lab.lake(kind, source) for kind in Kind if full or not kind.is_iceberg or kind in dealt)
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["awkward-names", "common-types", "keyless-look-alikes", "toast-key-moves", "truncate-order"]
+)
+def test_scenario_with_maintenance_after_each_part(lab: Lab, name: str) -> None:
+    source = lab.source()
+    lakes = [lab.lake(kind, source) for kind in [*MIRROR_KINDS, Kind.ICEBERG2_APPEND]]
+    for lake in lakes:
+        lake.settings |= {"maintenance_interval": "1ms", "retain_snapshots": "1ms"}
+    replay(own(name), *lakes)
 
 
 @pytest.mark.parametrize("compatibility", ["fabric", "synapse"])

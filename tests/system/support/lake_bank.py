@@ -8,10 +8,19 @@ from tests.system.support.instance import Instance
 from tests.system.support.lake import Lake
 from tests.system.support.waiting import wait_until
 
+BANK_TABLES = ("account", "ledger", "transfer", "turnover")
+CONSTANT_MAINTENANCE = {"maintenance_interval": "50ms", "retain_snapshots": "1s"}
+
 
 def wait_for_new_transfers(lake: Lake, instance: Instance) -> None:
     """Returns once the lake holds transfers that the source had not made at the call."""
-    goal = lake.source.value("select coalesce(max(id), 0) from transfer") + 20
+    latest = "select coalesce(max(id), 0) from transfer"
+    goal = lake.source.value(latest) + 20
+    if lake.kind.is_iceberg or "retain_snapshots" in lake.settings:
+        # Old versions go while the run goes on, so a slow reader might never finish: ask the run instead.
+        wait_until(lambda: lake.source.value(latest) >= goal, "new transfers are made")
+        _wait_for_position(lake, instance)
+        return
 
     def arrived() -> bool:
         instance.assert_alive()
@@ -21,6 +30,16 @@ def wait_for_new_transfers(lake: Lake, instance: Instance) -> None:
             return False
 
     wait_until(arrived, "new transfers reach the lake", seconds=120, pause=0.2)
+
+
+def _wait_for_position(lake: Lake, instance: Instance) -> None:
+    goal = lake.source.value("select pg_current_wal_flush_lsn()::text")
+
+    def reached() -> bool:
+        position = instance.status()["position"]
+        return bool(position) and lake.source.value(f"select '{position}'::pg_lsn >= '{goal}'")
+
+    wait_until(reached, f"the run has committed up to {goal}", seconds=120, pause=0.1)
 
 
 def kill_at_random(lake: Lake, kills: int) -> None:

@@ -1,0 +1,179 @@
+"""What Iceberg tables are made of: deletes, the position, types, row lineage and the version hint."""
+
+import os
+
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg.manifest import DataFileContent
+
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake_history import IcebergHistory
+from tests.system.support.tables import ITEM, MANY_ITEMS
+from tools.lake import query_duckdb
+
+POSITION = "twincommit.position"
+
+
+@pytest.fixture(params=[Kind.ICEBERG2_MERGE, Kind.ICEBERG3_MERGE])
+def lake(lab: Lab, request: pytest.FixtureRequest) -> Lake:
+    return lab.lake(request.param)
+
+
+def on(kind: Kind) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("lake", [kind], indirect=True)
+
+
+def current_summary(lake: Lake) -> dict[str, str]:
+    metadata = lake.metadata("item")
+    [current] = (
+        each for each in metadata["snapshots"] if each["snapshot-id"] == metadata["current-snapshot-id"]
+    )
+    return current["summary"]
+
+
+def test_an_update_deletes_by_position_and_rewrites_no_file(lake: Lake) -> None:
+    lake.source.execute(MANY_ITEMS)
+    lake.sync()
+    history, version = IcebergHistory(lake, "item"), lake.settings["format_version"]
+    copied = history.live_files()
+    for updates in (1, 2):
+        lake.source.execute(f"update item set note = 'new' where id = {updates}")
+        lake.sync()
+        assert copied < history.live_files()
+        assert history.dead_rows() == updates
+        deletes = [entry for entry in history.entries() if entry[1] is not DataFileContent.DATA]
+        assert {(path.read_bytes()[:4], content) for path, content in deletes} == {
+            (b"PAR1" if version == 2 else b"PFA1", DataFileContent.POSITION_DELETES)
+        }
+        assert version == 2 or len(deletes) == 1
+    assert lake.metadata("item")["format-version"] == version
+
+
+def test_each_file_gets_its_own_deletes_from_one_commit(lake: Lake) -> None:
+    """DuckDB 1.5 misreads a vector of a Puffin file that follows a much larger one."""
+    lake.source.execute("create table item (id int primary key)")
+    for start in (0, 5000, 10_000):
+        lake.source.execute(f"insert into item select generate_series({start}, {start + 4999})")
+        lake.once().assert_done()
+    for turn, file in enumerate((0, 1)):
+        lake.source.execute(f"""
+            delete from item where id % 5000 = 10 * (id / 5000) + {turn} or id / 5000 = {file} and id % 5 = 4
+        """)
+        lake.sync()
+        for path in IcebergHistory(lake, "item").stored_files():
+            os.utime(path, (1e9, 1e9))  # it caches only files of some age
+        lake.assert_equal()
+
+
+def test_snapshots_are_labelled_and_hold_the_position(lake: Lake) -> None:
+    """Other engines' checks for conflicts trust the label."""
+    lake.source.execute(MANY_ITEMS)
+    lake.sync()
+    positions = [current_summary(lake)[POSITION]]
+    for statement, labels in {
+        "insert into item values (0)": {"append"},
+        "update item set note = null where id = 1": {"overwrite"},
+        "delete from item where id = 2": {"delete", "overwrite"},
+    }.items():
+        lake.source.execute(statement)
+        lake.once().assert_done()
+        assert current_summary(lake)["operation"] in labels
+        positions.append(current_summary(lake)[POSITION])
+        assert lake.metadata("item")["properties"][POSITION] == positions[-1]
+    assert len(set(positions)) == 4
+
+    lake.command("maintain").assert_done()
+    assert current_summary(lake)["operation"] == "replace"
+    assert current_summary(lake)[POSITION] == lake.metadata("item")["properties"][POSITION]
+    assert all(POSITION in snapshot["summary"] for snapshot in lake.metadata("item")["snapshots"])
+
+
+@on(Kind.ICEBERG2_MERGE)
+def test_column_types_and_names(lake: Lake) -> None:
+    types = {
+        "bool": "boolean",
+        "int2": "int",
+        "int4": "int",
+        "int8": "long",
+        "float4": "float",
+        "float8": "double",
+        "bytea": "binary",
+        "numeric(38,2)": "decimal(38,2)",
+        "numeric(3,-2)": "decimal(5,0)",
+        "numeric(2,4)": "decimal(4,4)",
+        "numeric(39,2)": "string",
+        "numeric": "string",
+        "date": "date",
+        "timestamp": "timestamp",
+        "timestamptz": "timestamptz",
+        "time": "string",
+        "uuid": "string",
+    }
+    columns = ", ".join(f'"a {name}" {name}' for name in types)
+    lake.source.execute(f"create table item (id int primary key, {columns}, list int2[])")
+    lake.source.execute("""
+        insert into item (id, "a numeric(3,-2)", "a numeric(2,4)", list) values (1, 12300, 0.0012, '{null}')
+    """)
+    lake.sync()
+    metadata = lake.metadata("item")
+    [schema] = (each for each in metadata["schemas"] if each["schema-id"] == metadata["current-schema-id"])
+    _, *scalars, array = schema["fields"]
+    assert [(field["name"], field["type"].replace(" ", "")) for field in scalars] == [
+        (f"a {name}", stored) for name, stored in types.items()
+    ]
+    assert (array["type"]["element"], array["type"]["element-required"]) == ("int", False)
+    [file] = IcebergHistory(lake, "item").live_files()
+    ids = [int(field.metadata[b"PARQUET:field_id"]) for field in pq.read_schema(file)]
+    assert ids == [field["id"] for field in schema["fields"]]
+
+
+@on(Kind.ICEBERG3_MERGE)
+def test_compaction_keeps_the_lineage_of_rows(lake: Lake) -> None:
+    def lineage() -> list[dict]:
+        scan = f"iceberg_scan('{lake.entry('item')}')"
+        query = f"select id, _row_id, _last_updated_sequence_number from {scan} order by id"
+        return query_duckdb(lake.entry("item"), query).to_pylist()
+
+    lake.source.execute(ITEM)
+    lake.sync()
+    for turn in (1, 2):  # the second compaction reads a file that the first wrote
+        lake.source.execute(f"insert into item values (10 + {turn}); delete from item where id = {turn}")
+        lake.sync()
+        before = lineage()
+        assert len({row["_row_id"] for row in before} - {None}) == 3
+        lake.command("maintain").assert_done()
+        assert IcebergHistory(lake, "item").is_compact()
+        assert lineage() == before
+
+
+@on(Kind.ICEBERG2_MERGE)
+@pytest.mark.parametrize("hint", ["1", "", None], ids=["stale", "torn", "missing"])
+def test_a_wrong_version_hint_is_mended(lake: Lake, hint: str | None) -> None:
+    lake.source.execute(ITEM)
+    lake.sync()
+    lake.source.execute("delete from item where id = 1")
+    lake.sync()
+    path = lake.folder("item") / "metadata/version-hint.text"
+    if hint is None:
+        path.unlink()
+    else:
+        path.write_text(hint)
+    lake.sync()
+    lake.assert_copied_once()
+
+
+@on(Kind.ICEBERG2_MERGE)
+def test_locations_are_urls_inside_the_tables_folder(lake: Lake) -> None:
+    lake.source.execute(ITEM)
+    lake.sync()
+    folder = lake.folder("item")
+    assert lake.metadata("item")["location"] == folder.as_uri()
+    assert {path.parent for path in IcebergHistory(lake, "item").live_files()} == {folder / "data"}
+
+
+@pytest.mark.parametrize(("kind", "version"), [(Kind.ICEBERG2_MERGE, 1), (Kind.MERGE, 2)])
+def test_a_wrong_format_version_is_refused(lab: Lab, kind: Kind, version: int) -> None:
+    lake = lab.lake(kind)
+    lake.settings["format_version"] = version
+    lake.once().assert_refused("format_version", code=2)
