@@ -41,7 +41,13 @@ class IcebergLog final : public VersionedLog {
         options_(options),
         catalog_(catalog),
         table_(std::move(table)) {
-    refresh();
+    try {
+      refresh();
+    } catch (const TableError& error) {
+      obstacle_ = std::format("{} {}", error.what(), error.fix());
+    } catch (const StrayFile& error) {
+      obstacle_ = error.what();
+    }
     expired_at_ = number("last-sequence-number");
   }
 
@@ -149,11 +155,12 @@ class IcebergLog final : public VersionedLog {
     base_.location = std::move(version.location);
   }
 
-  /// A first copy that was cut short leaves files of ours, and no table.
+  /// A first copy that was cut short leaves files of ours, perhaps a catalog's first metadata, and no table.
   [[nodiscard]] std::string strangers_files() const {
     for (const std::string subfolder : {"", "data/", "metadata/"}) {
       for (const std::string& name : store_.list(folder_ + subfolder)) {
-        if (!std::ranges::contains(subfolders(), name) && !epoch_of_file(name))
+        if (!std::ranges::contains(subfolders(), name) && !epoch_of_file(name) &&
+            !(subfolder == "metadata/" && name.starts_with("00000-")))
           return "that folder holds files, and the catalog has no such Iceberg table.";
       }
     }
@@ -263,8 +270,12 @@ class IcebergLog final : public VersionedLog {
     updates.push_back(std::move(branch));
 
     std::optional<TableVersion> next = catalog_.commit(table_, base_, updates);
-    if (next) adopt(std::move(*next));
-    return next.has_value();
+    if (!next) return false;
+    adopt(std::move(*next));
+    // If the table is renamed in the catalog, this keeps its files from being taken for an unfinished copy's.
+    if (snapshot.sequence <= 2 && options_.catalog.type != CatalogType::none)
+      store_.put(folder_ + "metadata/_committed", "");
+    return true;
   }
 
   void list_changes(const TableCommit& commit, NewSnapshot& snapshot) const {
@@ -281,8 +292,9 @@ class IcebergLog final : public VersionedLog {
       const std::string& path = paths[added.file.name] = place().path_of(added.file.name);
       snapshot.added.push_back(describe_file(path, commit.file_columns, added));
     }
+    if (commit.replaces) return IcebergDeletes().write(place(), commit.deleted_rows, paths, snapshot);
     // Other engines trust an append to touch no deletes.
-    if (!commit.replaces && (commit.keeps_rows || !commit.removed.empty() || !commit.deleted_rows.empty()))
+    if (commit.keeps_rows || !commit.removed.empty() || !commit.deleted_rows.empty())
       deletes_.write(place(), commit.deleted_rows, paths, snapshot);
   }
 

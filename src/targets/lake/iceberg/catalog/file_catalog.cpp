@@ -107,8 +107,6 @@ class PointedCatalog final : public FileCatalog {
       root_.store.remove(root_.name_of(next.location));
       return false;
     }
-    // If the table is renamed in the catalog, this keeps its files from being taken for an unfinished copy's.
-    if (version_in(next.location) < 2) root_.store.put(root_.name_of(folder + "metadata/_committed"), "");
     return true;
   }
 
