@@ -157,10 +157,10 @@ class IcebergLog final : public VersionedLog {
 
   /// A first copy that was cut short leaves files of ours, perhaps a catalog's first metadata, and no table.
   [[nodiscard]] std::string strangers_files() const {
-    for (const std::string subfolder : {"", "data/", "metadata/"}) {
-      for (const std::string& name : store_.list(folder_ + subfolder)) {
-        if (!std::ranges::contains(subfolders(), name) && !epoch_of_file(name) &&
-            !(subfolder == "metadata/" && name.starts_with("00000-")))
+    for (const std::string_view subfolder : {"", "data/", "metadata/"}) {
+      for (const std::string& name : store_.list(std::string(folder_).append(subfolder))) {
+        const bool is_ours = name == "data/" || name == "metadata/" || epoch_of_file(name);
+        if (!is_ours && !(subfolder == "metadata/" && name.starts_with("00000-")))
           return "that folder holds files, and the catalog has no such Iceberg table.";
       }
     }
