@@ -8,8 +8,9 @@ from pyiceberg.manifest import DataFileContent
 
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind, Lake
-from tests.system.support.lake_history import IcebergHistory
+from tests.system.support.lake_history import IcebergHistory, assert_nothing_is_left_over
 from tests.system.support.tables import ITEM, MANY_ITEMS
+from tests.system.support.waiting import repeating, wait_until
 from tools.lake import query_duckdb
 
 POSITION = "twincommit.position"
@@ -161,6 +162,22 @@ def test_a_wrong_version_hint_is_mended(lake: Lake, hint: str | None) -> None:
         path.write_text(hint)
     lake.sync()
     lake.assert_copied_once()
+
+
+@on(Kind.ICEBERG2_MERGE)
+def test_a_metadata_file_that_a_crash_left_behind_is_removed(lake: Lake) -> None:
+    lake.settings["commit_interval"] = "10ms"
+    lake.source.execute(ITEM)
+    lake.sync()
+    first = lake.entry("item")
+    content = first.read_bytes()
+    instance = lake.stream()
+    with repeating(lambda: lake.source.execute("update item set note = random()"), pause=0.01):
+        wait_until(lambda: IcebergHistory(lake, "item").commit_count() > 30, "it has left the metadata log")
+    instance.stop()
+    lake.sync()
+    first.write_bytes(content)
+    assert_nothing_is_left_over(lake, "item")
 
 
 @on(Kind.ICEBERG2_MERGE)

@@ -74,6 +74,8 @@ def assert_books_are_right(lake: Lake) -> None:
     if not lake.kind.is_log:
         return
     log = sorted(lake.rows("turnover"), key=lambda row: (row["_tc_lsn"], row["_tc_seq"]))
+    # A kill can make the first copy start again after its commit. The later copy stands for what lay between.
+    log = log[max(place for place, row in enumerate(log) if row["_tc_op"] == "truncate") :]
     for teller in lake.source.column("select teller from turnover"):
         totals = [row["amount"] for row in log if row["teller"] == teller]
         steps = {after - before for before, after in pairwise(totals)}
