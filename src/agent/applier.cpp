@@ -41,6 +41,7 @@ void Applier::consume(Parcel& parcel) {
   if (!parcel.tables) return;
   // What came before the reading is of the schemas before it.
   write_runs();
+  if (tables_.would_alter(*parcel.tables)) commit(BatchEnd::caught_up);
   tables_.adopt(std::move(*parcel.tables));
 }
 

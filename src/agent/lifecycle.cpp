@@ -1,23 +1,11 @@
 #include "agent/lifecycle.h"
 
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
-
 #include <format>
-#include <ranges>
 
 namespace tc {
 namespace {
 
 constexpr int kMostTriesOnce = 3;
-
-/// As one word of a shell command.
-std::string shell_word(const std::string& text) {
-  const bool plain =
-      text.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.") ==
-      std::string::npos;
-  return plain ? text : '\'' + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + '\'';
-}
 
 Transition blocked(const Error& error, int failures, bool once) {
   Transition transition{.state = TableState::blocked, .reason = error.what(), .fix = error.fix()};
@@ -26,22 +14,6 @@ Transition blocked(const Error& error, int failures, bool once) {
 }
 
 }  // namespace
-
-bool stops_run(const TableRecord& record, const SourceTable& table) {
-  return record.state == TableState::streaming && !table.problem &&
-         table.schema->definition() != record.definition;
-}
-
-Error schema_change_error(std::span<const TableName> tables) {
-  const auto names = tables | std::views::transform(&TableName::text) | std::ranges::to<std::vector>();
-  return {ErrorKind::needs_operator,
-          std::format("The columns or the key of {} have changed, and schema changes are not followed yet.",
-                      absl::StrJoin(names, ", ")),
-          std::format("Run `twincommit resync {}` to copy the new shape, then run again.",
-                      absl::StrJoin(names, " ", [](std::string* to, const std::string& name) {
-                        *to += shell_word(name);
-                      }))};
-}
 
 std::optional<Transition> on_reading(const TableRecord& record, const SourceTable* table) {
   const std::string name = record.name.text();

@@ -23,12 +23,8 @@ struct Transition {
   std::optional<Duration> copy_after;
 };
 
-/// Whether the columns or the key of a streaming table have changed.
-[[nodiscard]] bool stops_run(const TableRecord& record, const SourceTable& table);
-[[nodiscard]] Error schema_change_error(std::span<const TableName> tables);
-
 /// For a reading of the catalog that shows the table with a schema that is new to this run, or lacks it.
-/// Nothing if the table stays as it is.
+/// Nothing if the table needs no copy.
 [[nodiscard]] std::optional<Transition> on_reading(const TableRecord& record, const SourceTable* table);
 
 /// For rows that the log does not account for.

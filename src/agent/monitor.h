@@ -25,6 +25,7 @@ struct TableStatus {
   TableState state = TableState::pending;
   std::string reason;
   std::string fix;
+  std::string last_change;
   std::int64_t copies = 0;
   /// By the copy under way, or else the last.
   std::int64_t rows_copied = 0;
@@ -33,6 +34,7 @@ struct TableStatus {
     return {.state = record.state,
             .reason = record.reason,
             .fix = record.fix,
+            .last_change = record.last_change,
             .copies = record.copies,
             .rows_copied = record.rows_copied};
   }

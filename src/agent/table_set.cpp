@@ -8,6 +8,20 @@
 
 namespace tc {
 
+namespace {
+
+bool is_altered(const Table& table, const SourceTable& reading) {
+  return table.record.state == TableState::streaming && table.schema != reading.schema &&
+         table.record.definition != reading.schema->definition();
+}
+
+std::string dated(std::string_view text) {
+  return std::format("{:%FT%TZ} {}",
+                     std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()), text);
+}
+
+}  // namespace
+
 int Setback::count() {
   if (Clock::now() - std::exchange(last, Clock::now()) > 1h) failures = 0;
   return ++failures;
@@ -36,13 +50,14 @@ Table* TableSet::find(SchemaNumber schema) const {
   return found == by_schema_.end() ? nullptr : found->second;
 }
 
-void TableSet::adopt(std::vector<SourceTable> reading) {
-  std::vector<TableName> altered;
-  for (const SourceTable& entry : reading) {
-    if (stops_run(tables_[entry.schema->name].record, entry)) altered.push_back(entry.schema->name);
-  }
-  if (!altered.empty()) throw schema_change_error(altered);
+bool TableSet::would_alter(const std::vector<SourceTable>& reading) const {
+  return std::ranges::any_of(reading, [&](const SourceTable& entry) {
+    const auto found = tables_.find(entry.schema->name);
+    return found != tables_.end() && is_altered(found->second, entry);
+  });
+}
 
+void TableSet::adopt(std::vector<SourceTable> reading) {
   by_schema_.clear();
   for (SourceTable& entry : reading) {
     Table& table = tables_[entry.schema->name];
@@ -61,6 +76,7 @@ void TableSet::adopt(std::vector<SourceTable> reading) {
 
 void TableSet::adopt_one(Table& table, SourceTable& reading) {
   table.estimated_bytes = reading.estimated_bytes;
+  const bool has_new_shape = is_altered(table, reading);
   if (table.schema != reading.schema) {
     const std::optional<Transition> next = on_reading(table.record, &reading);
     table.schema = reading.schema;
@@ -71,13 +87,30 @@ void TableSet::adopt_one(Table& table, SourceTable& reading) {
     table.record.lineage = std::move(reading.lineage);
     changed_.insert(&table);
   }
+  if (has_new_shape && table.record.state == TableState::streaming) alter(table);
+
   const auto setback = setbacks_.find(table.record.name);
   if (setback == setbacks_.end() || !table.is_capturable || table.is_held) return;
   // DDL that the catalog now shows, such as a new enum label, explains the failure.
   const std::optional<Error> error = std::exchange(setback->second.apply_error, std::nullopt);
-  if (error && reading.discontinuity.empty()) {
+  if (error && reading.discontinuity.empty() && !has_new_shape) {
     transition(table, on_apply_failure(*error, setback->second.count(), context_.once));
   }
+}
+
+void TableSet::alter(Table& table) {
+  const TableName& name = table.record.name;
+  const SchemaChange change(std::make_shared<const Schema>(Schema::parse(name, table.record.definition)),
+                            table.schema);
+  const std::string news = std::format("{} was changed in place: {}.", name.text(), change.summary);
+  TableRecord record = table.record;
+  record.definition = table.schema->definition();
+  record.last_change = dated(news);
+  const std::string why = change.obstacle.empty() ? context_.writer.alter(change, record) : change.obstacle;
+  if (!why.empty()) return transition(table, copy_again(name, why));
+  table.record = std::move(record);
+  show(table);
+  log::info(news, {.table = name.text()});
 }
 
 void TableSet::take_requests(std::span<const TableRecord> requests) {
@@ -115,6 +148,8 @@ void TableSet::transition(Table& table, const Transition& transition) {
     const auto write = transition.state == TableState::blocked ? log::error : log::warning;
     write(transition.reason, {.table = table.record.name.text(), .fix = transition.fix});
   }
+  if (table.record.state == TableState::streaming && transition.state == TableState::pending)
+    table.record.last_change = dated(transition.reason);
   table.record.reason = transition.reason;
   table.record.fix = transition.fix;
   set_state(table, transition.state);

@@ -51,6 +51,8 @@ class TableSet {
   /// Null for a schema that is no longer any table's.
   [[nodiscard]] Table* find(SchemaNumber schema) const;
 
+  /// If so, all that was written must be committed before the reading is adopted.
+  [[nodiscard]] bool would_alter(const std::vector<SourceTable>& reading) const;
   void adopt(std::vector<SourceTable> reading);
   void take_requests(std::span<const TableRecord> requests);
   void transition(Table& table, const Transition& transition);
@@ -69,6 +71,7 @@ class TableSet {
 
  private:
   void adopt_one(Table& table, SourceTable& reading);
+  void alter(Table& table);
   void finish_copy(Table& table, Position position);
   /// Whether a column has the row type of a table that is still to be copied.
   [[nodiscard]] bool needs_other_table(const Table& table) const;

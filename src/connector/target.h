@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "connector/finding.h"
+#include "connector/schema_change.h"
 #include "connector/table_filter.h"
 #include "model/state.h"
 
@@ -61,6 +62,10 @@ class Writer {
   virtual void write(const SchemaPtr& schema, std::string_view records) = 0;
   /// Makes all that was written durable, along with the checkpoint and the changed table records.
   virtual void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) = 0;
+  /// Only between commits. Changes a streaming table in place and stores `record`, durably. Returns why it
+  /// needs a new copy instead, if it does.
+  [[nodiscard]] virtual std::string alter(const SchemaChange& change, const TableRecord& record) = 0;
+
   /// Safe on any thread. The table gets no `write` until the copy is published or gone. The copy's rows hold
   /// every commit up to `after`, and the records that it is given are of later ones.
   [[nodiscard]] virtual std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -76,10 +77,21 @@ struct Column {
   bool is_virtual = false;
   /// A snapshot can give this column in the source's own binary form, to a target of the same dialect.
   bool has_native_form = false;
+  /// What the configuration has us do to its values. Empty if nothing.
+  std::string treatment;
+  /// For one that is new since the table's last schema: the rows from before it all have `older_value`, as
+  /// canonical text, or null.
+  bool knows_older_rows = false;
+  std::optional<std::string> older_value;
 };
+
+/// Null if none has that id.
+[[nodiscard]] const Column* find_column(std::span<const Column> columns, std::uint32_t id);
 
 /// A type that users or an extension defined, which a target of the same dialect needs before the table.
 struct UserType {
+  /// Stays the same when the type is renamed.
+  std::uint32_t id = 0;
   std::string schema;
   /// Qualified and quoted.
   std::string name;
@@ -88,6 +100,8 @@ struct UserType {
   std::string create_statement;
   /// The labels of an enum, in order.
   std::vector<std::string> labels;
+  /// One for each label, which changes when that is renamed.
+  std::vector<std::string> label_stamps;
   /// The extension that provides the type, if one does.
   std::string extension;
   /// The table whose row type this is, if any. Its copy brings the type into being.
@@ -115,8 +129,10 @@ struct Schema {
   bool may_be_undecodable = false;
 
   [[nodiscard]] bool is_key(std::size_t column) const;
-  /// Text that differs whenever the columns or the key do.
+  /// Text that differs whenever the columns or the key do, or an enum gains a label.
   [[nodiscard]] std::string definition() const;
+  /// The columns and the key of a definition.
+  [[nodiscard]] static Schema parse(TableName name, const std::string& definition);
 };
 
 using SchemaPtr = std::shared_ptr<const Schema>;

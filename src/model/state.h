@@ -37,8 +37,10 @@ struct TableRecord {
   std::int64_t rows_copied = 0;
   /// The last copy holds every commit up to here.
   Position copied_at;
-  /// Schema::definition() of the last copy.
+  /// Schema::definition() of the table in the target.
   std::string definition;
+  /// The last schema change, or why the last copy was made, after its time.
+  std::string last_change;
   /// What the source needs to tell whether the log still describes this table. Only the source reads it.
   std::string lineage;
   /// `resync` raises the first count, and the pipeline's owner raises the second to match.

@@ -48,6 +48,7 @@ std::string status_json(const Status& status) {
                       {"state", to_string(table.state)},
                       {"reason", table.reason},
                       {"fix", table.fix},
+                      {"last_change", table.last_change},
                       {"copies", table.copies},
                       {"rows_copied", table.rows_copied}});
   }
@@ -91,6 +92,8 @@ std::string status_text(const std::string& json) {
                          table.at("rows_copied").get<std::int64_t>());
     if (!text(table.at("reason")).empty()) lines += std::format("    {}\n", text(table.at("reason")));
     if (!text(table.at("fix")).empty()) lines += std::format("    fix: {}\n", text(table.at("fix")));
+    if (text(table.at("reason")).empty() && !text(table.at("last_change")).empty())
+      lines += std::format("    {}\n", text(table.at("last_change")));
   }
   return lines;
 }

@@ -14,6 +14,14 @@ namespace {
 /// Sorting takes as much again.
 constexpr std::size_t kMostPendingEntries = 16 * kMiB / sizeof(IndexEntry);
 
+/// Differs if a row would have another hash.
+std::string identity_text(const LakeSchema& schema) {
+  std::string text;
+  for (const std::size_t at : schema.identity())
+    text += std::format("{} {}\n", schema.columns()[at].name, schema.columns()[at].type_text());
+  return text;
+}
+
 }  // namespace
 
 void Appender::write(std::vector<ArrayPtr> arrays) {
@@ -45,12 +53,12 @@ void Appender::close() {
 Draft::Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, bool replaces)
     : context_(context),
       log_(log),
-      schema_(std::move(schema), context.options),
+      schema_(std::move(schema), context.options, replaces ? std::vector<LakeColumn>() : log.columns()),
       folder_(log.folder()),
       stamp_(stamp),
       replaces_(replaces),
       next_seq_(std::max<std::int64_t>(log.stamp().value_or(Stamp()).next_seq, 1)),
-      index_(context.cache.of_table(folder_), schema_.source().definition() + context.options.layout()),
+      index_(context.cache.of_table(folder_), identity_text(schema_) + context.options.layout()),
       indexes_(!schema_.is_log() || !index_.is_empty()),
       has_rescued_(!replaces && std::ranges::contains(log.columns(), kRescuedColumn, &LakeColumn::name)) {
   log.bind(schema_.columns_to_bind());

@@ -21,24 +21,16 @@ std::optional<Finding> refusal_of(const TableLog& log, const SchemaPtr& schema, 
   const bool is_ours = log.stamp().value_or(Stamp{.pipeline = -1}).pipeline == pipeline;
   if (!is_ours && !log.files().empty())
     return refuse("that table holds rows, and is not this pipeline's.", move_it);
-  if (options.mode == Mode::merge || log.files().empty()) return std::nullopt;
-
-  // A log keeps its old rows, so its columns can be added to but not changed.
-  const std::string column = misfit_column(log, LakeSchema(schema, options), /*may_add=*/true);
-  if (column.empty()) return std::nullopt;
-  return refuse(
-      std::format(
-          "its column {} has another type or stored name there, and append mode cannot change one yet.",
-          column),
-      "Copy its history elsewhere, and remove the table to start a new one.");
+  return std::nullopt;
 }
 
-std::string misfit_column(const TableLog& log, const LakeSchema& schema, bool may_add) {
+std::string misfit_column(const TableLog& log, const SchemaPtr& schema, const Options& options) {
   const std::vector<LakeColumn> present = log.columns();
-  for (const LakeColumn& column : schema.columns()) {
-    const auto found = std::ranges::find(present, column.stored_name, &LakeColumn::stored_name);
-    const bool may_be_new = may_add ? column.name != "_tc_op" : column.name == kRescuedColumn;
-    if (found == present.end() ? !may_be_new : found->type_text() != column.type_text()) return column.name;
+  const LakeSchema lake(schema, options, present);
+  for (const LakeColumn& column : lake.columns()) {
+    const auto found = std::ranges::find(present, column.name, &LakeColumn::name);
+    if (found == present.end() ? column.name != kRescuedColumn : found->type_text() != column.type_text())
+      return column.name;
   }
   return {};
 }

@@ -13,7 +13,7 @@ namespace tc::lake {
                                                 std::int64_t pipeline, const Options& options);
 
 /// The name of a column whose values cannot be added to those that `log` has. Empty if there is none.
-[[nodiscard]] std::string misfit_column(const TableLog& log, const LakeSchema& schema, bool may_add);
+[[nodiscard]] std::string misfit_column(const TableLog& log, const SchemaPtr& schema, const Options& options);
 
 /// Keeps two tables from one folder, and from one name in the catalog. Safe on any thread.
 class Claims {

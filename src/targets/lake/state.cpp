@@ -24,6 +24,7 @@ Json json_of(const TableRecord& record, Position position) {
           {"rows_copied", record.rows_copied},
           {"copied_at", record.copied_at.text()},
           {"definition", record.definition},
+          {"last_change", record.last_change},
           {"lineage", record.lineage},
           {"resyncs_served", record.resyncs_served},
           {"position", position.text()}};
@@ -38,6 +39,7 @@ TableRecord record_of(const Json& json) {
           .rows_copied = json.at("rows_copied"),
           .copied_at = Position::parse(json.at("copied_at").get<std::string>()),
           .definition = json.at("definition"),
+          .last_change = json.at("last_change"),
           .lineage = json.at("lineage"),
           .resyncs_requested = json.at("resyncs_served"),
           .resyncs_served = json.at("resyncs_served")};

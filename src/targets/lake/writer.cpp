@@ -11,6 +11,7 @@
 #include "targets/lake/ids.h"
 #include "targets/lake/maintenance/maintainer.h"
 #include "targets/lake/placement.h"
+#include "targets/lake/reshape.h"
 #include "targets/lake/state.h"
 
 // Changes are spooled until the commit. Then a few tables at a time are encoded and committed, each with its
@@ -90,11 +91,32 @@ class LakeWriter final : public Writer {
     auto names = written | std::views::keys | std::ranges::to<std::vector>();
     std::ranges::sort(names, std::greater(),
                       [&](const TableName& name) { return written.at(name).changes->size(); });
-    side_by_side(names.size(), kTablesAtOnce,
-                 [&](std::size_t at) { commit_table(written.at(names[at]), checkpoint.position); });
+    side_by_side(names.size(), kTablesAtOnce, [&](std::size_t at) {
+      Written& table = written.at(names[at]);
+      with_table(table.schema, [&](TableLog& log) { apply(table, log, checkpoint.position); });
+    });
     for (const TableName& name : names) state_->positions[name] = checkpoint.position;
     state_->checkpoint = checkpoint;
     save(changed, std::move(names));
+  }
+
+  std::string alter(const SchemaChange& change, const TableRecord& record) override {
+    // The table commits first, so after a crash it would not be known which shape it has.
+    TableRecord unsure = record;
+    unsure.state = TableState::pending;
+    unsure.reason = std::format("{} is copied again: a schema change was cut short.", record.name.text());
+    std::string obstacle;
+    try {
+      with_table(change.from, [&](TableLog& log) {
+        obstacle =
+            reshape(store_, options_, log, change, state_->epoch, [&] { save({&unsure, 1}, {}); }, stop_);
+      });
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::transient || options_.mode == Mode::append) throw;
+      obstacle = std::format("it could not be rewritten ({})", error.what());
+    }
+    if (obstacle.empty()) save({&record, 1}, {});
+    return obstacle;
   }
 
   std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t /*parts*/, Position after,
@@ -196,23 +218,21 @@ class LakeWriter final : public Writer {
         .fix = std::format("Run `twincommit resync {}` to copy it again.", name.text())};
   }
 
-  void commit_table(Written& written, Position position) {
-    const TableName& name = written.schema->name;
+  /// Calls `work` with the table held, its log begun, and found to have the columns of `schema`.
+  void with_table(const SchemaPtr& schema, const std::function<void(TableLog&)>& work) {
+    const TableName& name = schema->name;
     const std::shared_ptr<OpenTable> table = tables_.find(name);
     const std::scoped_lock lock(table->mutex);
     std::shared_ptr<TableLog> log = std::move(table->log);
-    log->begin(stamp(position));
-    const std::string column = misfit_column(*log, LakeSchema(written.schema, options_), /*may_add=*/false);
+    log->begin(stamp({}));
     if (log->is_spoiled(options_.mode)) throw spoiled_error(name);
-    if (const std::string obstacle = log->obstacle(); !obstacle.empty() || !column.empty()) {
-      throw TableError(
-          name,
-          std::format(
-              "Cannot write {} any more: {}", name.text(),
-              obstacle.empty() ? std::format("its column {} was changed in the lake.", column) : obstacle),
-          "Undo that change to the table.");
-    }
-    apply(written, *log, position);
+    std::string obstacle = log->obstacle();
+    if (const std::string column = misfit_column(*log, schema, options_); obstacle.empty() && !column.empty())
+      obstacle = std::format("its column {} was changed in the lake.", column);
+    if (!obstacle.empty())
+      throw TableError(name, std::format("Cannot write {} any more: {}", name.text(), obstacle),
+                       "Undo that change to the table.");
+    work(*log);
     table->log = std::move(log);
     maintainer_.note_change(name);
   }

@@ -77,12 +77,8 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
 
 std::string column_definition(pg::Connection& connection, const Schema& schema, const Column& column,
                               bool is_computed) {
-  std::string text = std::format("{} {}", pg::identifier(column.name), wanted_type(schema, column));
-  if (schema.dialect != pg::kDialect) return text;
-  if (!column.collation.empty() &&
-      !connection.query("SELECT WHERE to_regcollation($1) IS NOT NULL", {column.collation}).empty()) {
-    text += " COLLATE " + column.collation;
-  }
+  std::string text =
+      std::format("{} {}", pg::identifier(column.name), type_clause(connection, schema, column));
   if (is_computed) {
     const bool is_virtual = column.is_virtual && connection.server_version() >= 180000;
     text += std::format(" GENERATED ALWAYS AS ({}) {}", column.expression, is_virtual ? "VIRTUAL" : "STORED");
@@ -100,6 +96,13 @@ std::optional<Finding> create_prerequisites(pg::Connection& connection, const Ta
     if (auto finding = create_type(connection, type)) return finding;
   }
   return std::nullopt;
+}
+
+std::string type_clause(pg::Connection& connection, const Schema& schema, const Column& column) {
+  const bool is_collated =
+      schema.dialect == pg::kDialect && !column.collation.empty() &&
+      !connection.query("SELECT WHERE to_regcollation($1) IS NOT NULL", {column.collation}).empty();
+  return wanted_type(schema, column) + (is_collated ? " COLLATE " + column.collation : "");
 }
 
 void create_table(pg::Connection& connection, const TableName& name, const Schema& schema) {

@@ -13,6 +13,9 @@ namespace tc::pgtarget {
 [[nodiscard]] std::optional<Finding> create_prerequisites(pg::Connection& connection,
                                                           const TableName& destination, const Schema& schema);
 
+/// A column's type, and its collation if the target has that.
+[[nodiscard]] std::string type_clause(pg::Connection& connection, const Schema& schema, const Column& column);
+
 /// Without its key, which is faster to build after the load.
 void create_table(pg::Connection& connection, const TableName& name, const Schema& schema);
 void add_key(pg::Connection& connection, const TableName& name, const Schema& schema);

@@ -19,15 +19,15 @@ CREATE TABLE {0} (
 CREATE TABLE {1} (
   pipeline text, source_schema text, source_table text, state text NOT NULL, reason text NOT NULL,
   fix text NOT NULL, copies bigint NOT NULL, rows_copied bigint NOT NULL, copied_at text NOT NULL,
-  definition text NOT NULL, lineage text NOT NULL, resyncs_served bigint NOT NULL,
+  definition text NOT NULL, lineage text NOT NULL, resyncs_served bigint NOT NULL, last_change text NOT NULL,
   resyncs_requested bigint NOT NULL DEFAULT 0, relation regclass, created boolean NOT NULL DEFAULT false,
   PRIMARY KEY (pipeline, source_schema, source_table)))sql";
 
 constexpr std::string_view kSaveRecord = R"sql(
 INSERT INTO {} (pipeline, source_schema, source_table, state, reason, fix, copies, rows_copied, copied_at,
-  definition, lineage, resyncs_served) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+  definition, lineage, resyncs_served, last_change) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
 ON CONFLICT (pipeline, source_schema, source_table) DO UPDATE SET state = $4, reason = $5, fix = $6, copies = $7,
-  rows_copied = $8, copied_at = $9, definition = $10, lineage = $11, resyncs_served = $12)sql";
+  rows_copied = $8, copied_at = $9, definition = $10, lineage = $11, resyncs_served = $12, last_change = $13)sql";
 
 /// Enqueues a statement that must hit one row.
 void enqueue_for_one_row(pg::Connection& connection, const std::string& sql,
@@ -96,6 +96,7 @@ std::vector<TableRecord> StateStore::records(pg::Connection& connection, std::st
                      .rows_copied = row.number("rows_copied"),
                      .copied_at = Position::parse(row.text("copied_at")),
                      .definition = row.text("definition"),
+                     .last_change = row.text("last_change"),
                      .lineage = row.text("lineage"),
                      .resyncs_requested = row.number("resyncs_requested"),
                      .resyncs_served = row.number("resyncs_served")});
@@ -165,7 +166,8 @@ void StateStore::save(pg::Connection& connection, const TableRecord& record) con
       connection, std::format(kSaveRecord, tables_),
       {options_.pipeline, record.name.schema, record.name.table, std::string(to_string(record.state)),
        record.reason, record.fix, std::to_string(record.copies), std::to_string(record.rows_copied),
-       record.copied_at.text(), record.definition, record.lineage, std::to_string(record.resyncs_served)});
+       record.copied_at.text(), record.definition, record.lineage, std::to_string(record.resyncs_served),
+       record.last_change});
 }
 
 void StateStore::save_copy(pg::Connection& connection, Epoch epoch, const TableRecord& record,

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <format>
 
+#include "targets/postgres/alter.h"
 #include "targets/postgres/copy.h"
+#include "targets/postgres/ddl.h"
 #include "targets/postgres/session.h"
 #include "targets/postgres/table_writer.h"
 
@@ -69,6 +71,34 @@ class PostgresWriter final : public Writer {
     connection_->drain();
     connection_->run("COMMIT", pg::Rows::users);
     in_transaction_ = false;
+  }
+
+  std::string alter(const SchemaChange& change, const TableRecord& record) override try {
+    tables_.erase(record.name);
+    const TableName destination = options_.destination(record.name);
+    Schema before = *change.from;
+    before.dialect = change.to->dialect;
+    const std::optional<TargetTable> table = describe_table(*connection_, types_, destination, before);
+    const std::optional<Claim> claim = table ? store_.claim_on(*connection_, table->oid) : std::nullopt;
+    if (!table || table->misfit || !claim || claim->pipeline != options_.pipeline)
+      return "its copy was changed in the target too";
+
+    // A new enum label is of no use before it is committed.
+    connection_->run(std::format("BEGIN; SELECT pg_advisory_xact_lock({})", lock_key(Lock::ddl, "")));
+    const bool lacks_type = create_prerequisites(*connection_, destination, *change.to).has_value();
+    connection_->run("COMMIT");
+    if (lacks_type) return "it needs a type that the target does not have";
+
+    connection_->run("BEGIN");
+    alter_table(*connection_, destination, *table, change, claim->created);
+    store_.save_copy(*connection_, epoch_, record, claim->created);
+    connection_->drain();
+    connection_->run("COMMIT");
+    return {};
+  } catch (const pg::ServerError& error) {
+    if (error.kind() == ErrorKind::transient) throw;
+    connection_->run("ROLLBACK");
+    return std::format("it could not be altered ({})", error.what());
   }
 
   std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts, Position /*after*/,

@@ -95,6 +95,10 @@ class MemoryWriter final : public Writer {
   void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) override {
     store_.commit(checkpoint, changed, std::exchange(written_, {}));
   }
+  std::string alter(const SchemaChange& /*change*/, const TableRecord& /*record*/) override {
+    return "it is a model";
+  }
+
   std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t /*parts*/, Position /*after*/,
                                    std::stop_token /*stop*/) override {
     return std::make_unique<MemoryCopy>(store_, schema);

@@ -87,11 +87,11 @@ class Chooser {
 
 Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
   Catalog catalog;
-  catalog.visibility = Visibility(
-      connection
-          .run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot")
-          .front()
-          .text("snapshot"));
+  const pg::Result begun = connection.run(
+      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot, "
+      "CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END AS lsn");
+  catalog.visibility = Visibility(begun.front().text("snapshot"));
+  catalog.read_at = parse_lsn(begun.front().text("lsn"));
   catalog.publication = read_publication(connection, options_.publication_name());
   Relations relations = read_relations(connection, options_.publication_name());
   Chooser(options_, relations, catalog).choose();

@@ -20,6 +20,8 @@ struct Leaf {
   Relation relation;
   std::vector<Layout::Field> fields;
   Formulas formulas;
+  /// As in a Layout.
+  Lsn settled = 0;
   /// Changes when it leaves the table or the publication, even if it comes back.
   std::string membership;
   bool is_published = false;
@@ -41,6 +43,8 @@ struct ChosenTable {
 /// One reading of the catalog.
 struct Catalog {
   Visibility visibility;
+  /// Past every commit that it sees.
+  Lsn read_at = 0;
   std::optional<Publication> publication;
   std::vector<ChosenTable> tables;
   /// Relations that the publication lists and no table without a problem needs.

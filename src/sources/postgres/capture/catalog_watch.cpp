@@ -58,12 +58,12 @@ void CatalogWatch::read(pg::Connection& connection) {
 
   bool changed = !visibility_ || catalog.tables.size() != known_.size();
   std::map<TableName, Known> next;
+  std::set<Oid> altered;
   for (ChosenTable& table : catalog.tables) {
     const auto found = known_.find(table.schema.name);
     const SourceTable was = found == known_.end() ? SourceTable() : found->second.reported;
     // A table with a problem may be unreadable, and gets a new copy in any case.
-    Continuation continued =
-        continue_lineage(connection, table.problem ? "" : was.lineage, table, catalog.visibility);
+    Continuation continued = continue_lineage(connection, table.problem ? "" : was.lineage, catalog, table);
     SourceTable now{.schema = was.schema,
                     .problem = table.problem,
                     .lineage = std::move(continued.lineage),
@@ -75,7 +75,10 @@ void CatalogWatch::read(pg::Connection& connection) {
       table.schema.number = ++last_number_;
       now.schema = std::make_shared<const Schema>(table.schema);
     }
-    changed = changed || now.schema != was.schema || now.lineage != was.lineage;
+    if (now.schema != was.schema || now.lineage != was.lineage) {
+      changed = true;
+      if (!was.lineage.empty() && now.discontinuity.empty()) altered.insert_range(table.leaf_oids());
+    }
     Known& known = next[now.schema->name];
     known = {.reported = std::move(now), .table = std::make_shared<const ChosenTable>(std::move(table))};
   }
@@ -83,22 +86,24 @@ void CatalogWatch::read(pg::Connection& connection) {
   const std::scoped_lock lock(mutex_);
   known_ = std::move(next);
   visibility_ = std::move(catalog.visibility);
-  if (changed) queue_update();
+  if (changed) queue_update(std::move(altered));
 }
 
-void CatalogWatch::queue_update() {
-  CatalogUpdate& update = updates_.emplace_back();
+void CatalogWatch::queue_update(std::set<Oid> altered) {
+  CatalogUpdate& update = updates_.emplace_back(CatalogUpdate{.altered = std::move(altered)});
   for (const auto& [reported, table] : known_ | std::views::values) {
     update.tables.push_back(reported);
     if (reported.problem) continue;
     for (const Leaf& leaf : table->leaves) {
       for (const Layout::Field& field : leaf.fields) {
-        if (table->forms[field.column] == pg::BinaryForm::other) update.allows_binary = false;
+        if (field.dropped == 0 && table->forms[field.column] == pg::BinaryForm::other)
+          update.allows_binary = false;
       }
       update.layouts[leaf.relation.oid] = {.schema = reported.schema,
                                            .fields = leaf.fields,
                                            .formulas = leaf.formulas,
-                                           .siblings = table->leaves.size()};
+                                           .siblings = table->leaves.size(),
+                                           .settled = leaf.settled};
     }
   }
   has_updates_ = true;

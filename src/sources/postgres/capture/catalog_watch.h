@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "connector/source.h"
@@ -16,6 +17,8 @@ namespace tc::pgsource {
 struct CatalogUpdate {
   std::vector<SourceTable> tables;
   Layouts layouts;
+  /// Leaves whose table goes on with no new copy. What was made of their changes by the last layout is wrong.
+  std::set<Oid> altered;
   /// Every column can be read from a binary stream.
   bool allows_binary = true;
 };
@@ -48,7 +51,7 @@ class CatalogWatch {
   };
 
   void read(pg::Connection& connection);
-  void queue_update();
+  void queue_update(std::set<Oid> altered);
   [[nodiscard]] bool sees(Xid xid);
 
   Control& control_;

@@ -1,7 +1,7 @@
-#pragma once
-
 // The log does not show DDL. A table's lineage holds the marks that DDL leaves in the catalog, so that two
-// readings tell whether rows may have changed with nothing in the log, even while nobody was reading it.
+// readings tell whether rows may have changed with nothing in the log, even while nobody was reading it. It
+// also holds the columns that were added and dropped, for the log that is older than the reading.
+#pragma once
 
 #include <string>
 
@@ -16,8 +16,9 @@ struct Continuation {
   std::string discontinuity;
 };
 
-/// `earlier` is empty for a table that is seen for the first time.
+/// `earlier` is empty for a table that is seen for the first time. Gives the table's leaves their past, and
+/// its new columns the values of older rows.
 [[nodiscard]] Continuation continue_lineage(pg::Connection& connection, const std::string& earlier,
-                                            const ChosenTable& table, const Visibility& visibility);
+                                            const Catalog& catalog, ChosenTable& table);
 
 }  // namespace tc::pgsource

@@ -50,9 +50,10 @@ void LogFollower::follow(LogSink& sink) {
   release_log();
   while (true) {
     options_.binary = allows_binary_;
+    must_reread_ = false;
     read_backlog();
     try {
-      if (options_.binary == allows_binary_) stream();
+      if (goes_on()) stream();
     } catch (const pg::ServerError& error) {
       // A dropped publication fails the stream of a server before 18, and this tells it in better words.
       if (error.kind() != ErrorKind::transient) parts_.catalog.try_refresh();
@@ -81,10 +82,10 @@ void LogFollower::read_backlog() {
   if (!parts_.control.with(worthwhile)) return;
   try {
     BacklogReader reader(parts_.options.endpoint, stop_, options_);
-    for (Interval pace(1s); options_.binary == allows_binary_;) {
+    for (Interval pace(1s); goes_on();) {
       const Lsn before = position_;
       reader.read_stretch([&](std::string_view message) {
-        if (options_.binary == allows_binary_) feed(message);
+        if (goes_on()) feed(message);
       });
       sink_->pause(/*caught_up=*/true);
       if (!reader.plan_next(decoder_->restart(), position_ > before)) break;
@@ -95,6 +96,7 @@ void LogFollower::read_backlog() {
   }
   decoder_->restart();
   sink_->pause(/*caught_up=*/true);
+  if (must_reread_) return;
   // A walsender that started now would first decode the whole backlog again.
   for (Interval pace(2s); durable_ < position_; sleep_for(2ms, stop_)) {
     if (pace.due()) release_log();
@@ -122,13 +124,13 @@ void LogFollower::stream() {
     const std::scoped_lock lock(mutex_);
     started_ = walsender;
   }
-  while (options_.binary == allows_binary_) {
+  while (goes_on()) {
     if (const auto message = walsender->next()) {
       feed(*message);
       continue;
     }
     if (parts_.catalog.has_updates()) adopt_catalog();
-    if (walsender->wait(0s)) continue;
+    if (!goes_on() || walsender->wait(0s)) continue;
     if (walsender->sent_at_us() - last_commit_us_ > kBacklogAgeUs) {
       sink_->pause(/*caught_up=*/false);
       std::this_thread::sleep_for(kNap);
@@ -145,8 +147,8 @@ void LogFollower::feed(std::string_view message) {
   const auto xid = static_cast<Xid>(ended->commit.txn);
   last_commit_us_ = ended->commit.time_us;
   if (ended->may_follow_ddl) parts_.catalog.see(xid, stop_);
-  if (parts_.catalog.has_updates()) adopt_catalog();
-  if (!is_new(*ended) || ended->is_empty) return sink_->abort(xid);
+  if (parts_.catalog.has_updates()) adopt_catalog(*ended);
+  if (must_reread_ || !is_new(*ended) || ended->is_empty) return sink_->abort(xid);
   position_ = lsn_of(ended->commit.position);
   last_xid_ = xid;
   sink_->commit(ended->commit, bytes_of(ended->commit_lsn), ended->unreadable);
@@ -168,9 +170,10 @@ bool LogFollower::is_new(const EndedTransaction& ended) {
   return end > position_;
 }
 
-void LogFollower::adopt_catalog() {
+void LogFollower::adopt_catalog(const EndedTransaction& ended) {
   for (CatalogUpdate& update : parts_.catalog.take_updates()) {
     allows_binary_ = allows_binary_ && update.allows_binary;
+    must_reread_ = must_reread_ || ended.touches(update.altered) || decoder_->is_reading(update.altered);
     decoder_->set_layouts(std::move(update.layouts));
     sink_->tables(std::move(update.tables));
   }

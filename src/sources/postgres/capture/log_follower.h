@@ -41,7 +41,10 @@ class LogFollower {
   void stream();
   void feed(std::string_view message);
   [[nodiscard]] bool is_new(const EndedTransaction& ended);
-  void adopt_catalog();
+  /// `ended` is with the sink, and not yet committed.
+  void adopt_catalog(const EndedTransaction& ended = {});
+  /// Whether the stream that is being read still serves.
+  [[nodiscard]] bool goes_on() const { return options_.binary == allows_binary_ && !must_reread_; }
 
   CaptureParts parts_;
   std::stop_token stop_;
@@ -54,6 +57,8 @@ class LogFollower {
   /// Binary is one switch for the whole stream, and only serves while every column's type is known.
   bool allows_binary_ = true;
 
+  /// A transaction was read by a layout from before its DDL, or from before some that has since been adopted.
+  bool must_reread_ = false;
   Lsn position_;
   /// The checkpoint's commit, until the server has sent it again.
   std::optional<Resume> unproven_;

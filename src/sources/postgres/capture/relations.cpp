@@ -2,12 +2,14 @@
 
 #include <ranges>
 
+#include "model/value_text.h"
+
 namespace tc::pgsource {
 namespace {
 
 // This takes no lock on any table, so DDL that is under way does not hold it up.
 constexpr std::string_view kRelationsQuery = R"sql(
-SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident, c.relfilenode,
+SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident, c.relfilenode, c.relnatts,
   c.relpages::bigint * current_setting('block_size')::int AS bytes, h.inhparent, h.xmin AS attachment,
   EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') AS bundled,
   (SELECT indkey[0:indnkeyatts - 1] FROM pg_index
@@ -38,7 +40,9 @@ SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated,
   format_type(a.atttypid, a.atttypmod) AS declared,
   (SELECT a.attcollation::regcollation FROM pg_type WHERE oid = a.atttypid AND typcollation <> a.attcollation)
     AS collation_name,
-  nullif(a.attcollation, 0)::regcollation AS effective_collation, g.*
+  nullif(a.attcollation, 0)::regcollation AS effective_collation, a.atthasmissing,
+  CASE WHEN getdatabaseencoding() IN ('UTF8', 'LATIN1') OR a.attmissingval::text ~ '^[\x01-\x7f]*$'
+    THEN a.attmissingval::text END AS missing, g.*
 FROM pg_attribute a LEFT JOIN LATERAL (
   SELECT d.oid AS expression_id,
     concat(d.oid, ' ', d.xmin, ' ', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = adrelid))
@@ -49,6 +53,13 @@ FROM pg_attribute a LEFT JOIN LATERAL (
   FROM pg_attrdef d WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum OFFSET 0) g ON true
 WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum)sql";
+
+/// The catalog has it as an array of one element, which no delimiter splits.
+std::optional<std::string> older_value(const pg::Tuple& row) {
+  if (row.is_null("missing")) return std::nullopt;
+  const auto elements = split_array(row.text("missing"), '\0');
+  return elements && elements->size() == 1 ? elements->front() : std::nullopt;
+}
 
 }  // namespace
 
@@ -94,7 +105,8 @@ Relations read_relations(pg::Connection& connection, const std::string& publicat
                                  .listing = row.oid("listing"),
                                  .schema_listing = row.oid("schema_listing"),
                                  .schema_stamp = row.text("schema_stamp"),
-                                 .is_filtered = row.flag("filtered")};
+                                 .is_filtered = row.flag("filtered"),
+                                 .attribute_count = row.oid("relnatts")};
   }
   for (const Relation& relation : relations | std::views::values) {
     if (relation.parent != 0) relations.at(relation.parent).partitions.push_back(relation.oid);
@@ -119,7 +131,9 @@ std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection
                                                .functions = row.text("functions"),
                                                .expression_id = row.oid("expression_id"),
                                                .is_virtual = row.text("attgenerated") == "v",
-                                               .stamp = row.text("xmin")});
+                                               .stamp = row.text("xmin"),
+                                               .has_older_value = row.flag("atthasmissing"),
+                                               .older_value = older_value(row)});
   }
   return attributes;
 }

@@ -43,6 +43,10 @@ struct Attribute {
   bool is_virtual = false;
   /// Changes with each ALTER of the column.
   std::string stamp;
+  /// Rows from before it was added read as a value that is not null.
+  bool has_older_value = false;
+  /// Its text. In a database whose text may not convert, only if that is ASCII.
+  std::optional<std::string> older_value;
 };
 
 /// An ordinary, partitioned or foreign table.
@@ -81,6 +85,8 @@ struct Relation {
   /// The publication has a row filter or a column list for it.
   bool is_filtered = false;
 
+  /// With those that are dropped.
+  std::uint32_t attribute_count = 0;
   /// Filled by read_attributes.
   std::vector<Attribute> attributes;
 };

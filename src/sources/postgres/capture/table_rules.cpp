@@ -63,7 +63,8 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
     for (const Attribute& attribute : leaf.relation.attributes) {
       if (!is_sent(rules, attribute)) continue;
       leaf.fields.push_back(
-          {.type = attribute.type,
+          {.number = attribute.number,
+           .type = attribute.type,
            .modifier = attribute.modifier,
            .column = column_named(schema, attribute.name),
            .is_versioned = rules.types.binary_form(attribute.type) == pg::BinaryForm::versioned_text,

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "sources/postgres/decode/alignment.h"
 #include "sources/postgres/decode/lsn.h"
 #include "sources/postgres/decode/visibility.h"
 
@@ -19,6 +20,11 @@ void PgoutputDecoder::set_layouts(Layouts layouts) {
   for (Open& open : streamed_ | std::views::values) forget(open.descriptions);
 }
 
+bool PgoutputDecoder::is_reading(const std::set<Oid>& relations) const {
+  const auto touches = [&](const Open& open) { return open.ended.touches(relations); };
+  return (whole_ && touches(*whole_)) || std::ranges::any_of(streamed_ | std::views::values, touches);
+}
+
 bool PgoutputDecoder::restart() {
   if (completer_ != nullptr) completer_->flush();
   const bool any = whole_ || !streamed_.empty();
@@ -29,6 +35,7 @@ bool PgoutputDecoder::restart() {
   streamed_.clear();
   block_ = nullptr;
   descriptions_.clear();
+  earliest_commit_ = 0;
   return any;
 }
 
@@ -40,7 +47,8 @@ std::optional<EndedTransaction> PgoutputDecoder::feed(std::string_view message) 
   }
   switch (type) {
     case 'B':
-      wire.bytes(sizeof(Lsn) + sizeof(std::int64_t));  // The commit repeats these.
+      earliest_commit_ = wire.number<Lsn>();
+      wire.bytes(sizeof(std::int64_t));  // The commit repeats its time.
       whole_.emplace(Open()).ended.commit.txn = wire.number<Xid>();
       break;
     case 'C': {
@@ -146,13 +154,19 @@ const Layout* PgoutputDecoder::readable_layout(Oid relation) {
   const auto found = descriptions.find(relation);
   if (found == descriptions.end()) throw malformed("a change to a table that it had not described");
   Described& described = found->second;
-  if (!described.is_resolved) {
+  EndedTransaction& txn = current().ended;
+  const bool is_first = std::exchange(described.last_txn, txn.commit.txn) != txn.commit.txn;
+  // A later commit leaves fewer shapes in question.
+  if (!described.is_resolved || (is_first && described.layout != nullptr && !described.aligned)) {
     const auto layout = layouts_.find(relation);
     described.layout = layout == layouts_.end() ? nullptr : &layout->second;
-    described.is_readable = described.layout != nullptr && fits(described.body, *described.layout, charset_);
+    described.aligned = described.layout == nullptr
+                            ? std::nullopt
+                            : align(described.body, *described.layout, earliest_commit_, charset_);
     described.is_resolved = true;
   }
-  if (described.is_readable) return described.layout;
+  if (is_first) txn.relations.push_back(relation);
+  if (described.aligned) return &*described.aligned;
   if (described.layout != nullptr) mark_unreadable(described.layout->schema->number);
   return nullptr;
 }

@@ -3,7 +3,11 @@
 // Decodes pgoutput's protocol 2. A small transaction comes whole, after its commit. A large one is
 // streamed in blocks while it runs, between other transactions, and ends in a commit or an abort.
 
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -27,6 +31,12 @@ struct EndedTransaction {
   /// The server described a table anew, as it does after any DDL.
   bool may_follow_ddl = false;
   std::vector<SchemaNumber> unreadable;
+  /// Those that it has changed. One may be there twice.
+  absl::InlinedVector<Oid, 4> relations;
+
+  [[nodiscard]] bool touches(const std::set<Oid>& some) const {
+    return std::ranges::any_of(relations, [&](Oid relation) { return some.contains(relation); });
+  }
 };
 
 /// Does no I/O. Throws `corrupt` for malformed input.
@@ -40,6 +50,8 @@ class PgoutputDecoder {
 
   /// Changes to relations that are not among these are passed over.
   void set_layouts(Layouts layouts);
+  /// Whether a transaction that has not ended has changed one of them.
+  [[nodiscard]] bool is_reading(const std::set<Oid>& relations) const;
   [[nodiscard]] std::optional<EndedTransaction> feed(std::string_view message);
   /// Aborts all that the sink has not committed, before the log is read again. True if a transaction was
   /// open.
@@ -51,7 +63,9 @@ class PgoutputDecoder {
     std::string body;
     bool is_resolved = false;
     const Layout* layout = nullptr;
-    bool is_readable = false;
+    /// Nothing if its rows cannot be read.
+    std::optional<Layout> aligned;
+    TxnId last_txn = 0;
   };
   using Descriptions = std::unordered_map<Oid, Described>;
 
@@ -82,6 +96,8 @@ class PgoutputDecoder {
   Descriptions descriptions_;
   /// Its changes are still with the sink if the caller failed before it could commit them.
   TxnId last_ended_ = 0;
+  /// The transaction that is being read commits here or later.
+  Lsn earliest_commit_ = 0;
   std::optional<Open> whole_;
   std::unordered_map<Xid, Open> streamed_;
   /// The entry of `streamed_` whose block is being read.

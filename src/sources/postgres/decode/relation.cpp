@@ -6,34 +6,6 @@
 
 namespace tc::pgsource {
 
-bool fits(std::string_view body, const Layout& layout, const Charset& charset) {
-  const Schema& schema = *layout.schema;
-  WireReader wire(body);
-  wire.text();  // Schema and table: the OID already tells which this is.
-  wire.text();
-  const bool logs_whole_rows = wire.tag() == 'f';
-  const bool needs_whole_rows =
-      schema.key.empty() || std::ranges::any_of(layout.formulas, [&](const auto& formula) {
-        return schema.is_key(formula->column);
-      });
-  if (wire.number<std::uint16_t>() != layout.fields.size() || (needs_whole_rows && !logs_whole_rows))
-    return false;
-
-  for (const Layout::Field& field : layout.fields) {
-    const bool identifies = (wire.number<std::uint8_t>() & 1U) != 0;
-    std::string name;
-    charset.append(wire.text(), name);
-    const auto type = wire.number<Oid>();
-    const auto modifier = wire.number<std::int32_t>();
-    // Under a wider identity than the present one, our key need not have been unique.
-    if (name != schema.columns[field.column].name || type != field.type || modifier != field.modifier ||
-        (identifies ? !field.identifies : schema.is_key(field.column))) {
-      return false;
-    }
-  }
-  return true;
-}
-
 Row TupleDecoder::old_row(WireReader& wire, const Layout& layout) {
   read(wire, layout, old_values_);
   return pack(old_values_, *layout.schema, old_row_);
@@ -57,10 +29,14 @@ void TupleDecoder::trim() {
 void TupleDecoder::read(WireReader& wire, const Layout& layout, std::vector<Value>& values) {
   if (wire.number<std::uint16_t>() != layout.fields.size())
     throw malformed("a row with the wrong number of columns");
-  values.resize(layout.fields.size() + layout.formulas.size());
+  values.resize(layout.schema->columns.size());
+  for (const Layout::Field& field : layout.absent)
+    values[field.column] =
+        field.older_value ? Value{.tag = 't', .bytes = *field.older_value} : Value{.tag = 'n'};
+  Value dropped;
   for (const auto& formula : layout.formulas) values[formula->column] = {.tag = 'n'};
   for (const Layout::Field& field : layout.fields) {
-    Value& value = values[field.column];
+    Value& value = field.dropped == 0 ? values[field.column] : dropped;
     value = {.tag = wire.tag(), .is_versioned = field.is_versioned};
     if (value.tag == 'b' || value.tag == 't') value.bytes = wire.bytes(wire.number<std::uint32_t>());
   }

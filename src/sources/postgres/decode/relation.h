@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "model/row.h"
 #include "model/schema.h"
 #include "sources/postgres/decode/charset.h"
+#include "sources/postgres/decode/lsn.h"
 #include "sources/postgres/decode/wire.h"
 
 namespace tc::pgsource {
@@ -29,6 +31,7 @@ using Formulas = std::vector<std::shared_ptr<const Formula>>;
 /// What the log must carry for an ordinary table or a leaf partition, going by the catalog.
 struct Layout {
   struct Field {
+    std::uint32_t number = 0;
     Oid type = 0;
     std::int32_t modifier = 0;
     /// In the schema. A partition may order its columns otherwise than its root.
@@ -37,20 +40,28 @@ struct Layout {
     bool is_versioned = false;
     /// Part of the replica identity.
     bool identifies = false;
+    /// Commits before the first may lack it. With the second it has no column, and commits before may have
+    /// it.
+    Lsn added = 0;
+    Lsn dropped = 0;
+    /// As in a Column, for rows that lack it.
+    bool knows_older_rows = true;
+    std::optional<std::string> older_value;
   };
 
   SchemaPtr schema;
   std::vector<Field> fields;
+  /// Once it is aligned with a message: those that were added since.
+  std::vector<Field> absent;
   /// For the schema's other columns.
   Formulas formulas;
   /// How many relations the table is made of.
   std::size_t siblings = 1;
+  /// Commits from here on have the names and types of the schema.
+  Lsn settled = 0;
 };
 
 using Layouts = std::unordered_map<Oid, Layout>;
-
-/// Whether rows that follow a Relation message can be read by `layout`. `body` starts after the OID.
-[[nodiscard]] bool fits(std::string_view body, const Layout& layout, const Charset& charset);
 
 /// Turns pgoutput's tuples into rows. The columns of formulas are left null.
 class TupleDecoder {

@@ -47,6 +47,8 @@ class DeltaLog final : public VersionedLog {
 
   [[nodiscard]] std::vector<LakeColumn> columns() const override { return stored_columns(snapshot_); }
 
+  void bind(std::span<LakeColumn> columns) const override { map_columns(snapshot_, columns); }
+
   [[nodiscard]] std::string obstacle() const override {
     return has_other_files_ ? "that folder holds files, and is not a Delta table."
                             : delta_obstacle(snapshot_, options_);

@@ -78,6 +78,21 @@ std::vector<LakeColumn> stored_columns(const DeltaSnapshot& snapshot) {
   return columns;
 }
 
+void map_columns(const DeltaSnapshot& snapshot, std::span<LakeColumn> columns) {
+  const std::vector<LakeColumn> present = stored_columns(snapshot);
+  const Json settings =
+      snapshot.metadata.is_null() ? Json::object() : snapshot.metadata.value("configuration", Json::object());
+  const bool is_mapped = settings.value(kMappingMode, "") == "name";
+  if (!is_mapped && std::ranges::none_of(columns, is_awkward, &LakeColumn::name)) return;
+  auto last = is_mapped ? std::stoi(settings.value(kLargestId, "0")) : static_cast<int>(present.size());
+  for (LakeColumn& column : columns) {
+    const auto found = std::ranges::find(present, column.name, &LakeColumn::name);
+    const bool is_present = found != present.end() && found->type_text() == column.type_text();
+    column.id = !is_present ? ++last : is_mapped ? found->id : static_cast<int>(found - present.begin()) + 1;
+    column.stored_name = is_present ? found->stored_name : std::format("col-{}", column.id);
+  }
+}
+
 bool has_deletion_vectors(const DeltaSnapshot& snapshot) {
   return snapshot.metadata.value("configuration", Json::object()).value(kDeletionVectors, "") == "true";
 }
@@ -131,21 +146,25 @@ Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit, cons
     settings["delta.deletedFileRetentionDuration"] = time;
     if (options.retain_snapshots > 30 * 24h) settings["delta.logRetentionDuration"] = time;
   }
-  if (std::ranges::any_of(commit.columns,
-                          [](const auto& column) { return column.name != column.stored_name; }))
+  if (std::ranges::any_of(commit.columns, [](const auto& column) { return column.id != 0; }))
     settings[kMappingMode] = "name";
   const bool is_mapped = settings.contains(kMappingMode) && settings.at(kMappingMode) == "name";
 
   const Json present = fields_of(snapshot);
   Json fields = commit.replaces ? Json::array() : present;
+  for (std::size_t at = 0; is_mapped && at < fields.size(); ++at) {
+    fields[at]["metadata"].emplace("delta.columnMapping.id", at + 1);
+    fields[at]["metadata"].emplace(kPhysicalName, fields[at].at("name"));
+  }
   for (const LakeColumn& column : commit.columns) {
     if (std::ranges::any_of(fields,
                             [&](const Json& field) { return stored_name(field) == column.stored_name; }))
       continue;
     fields.push_back(field_for(column, is_mapped));
-    if (is_mapped)
-      settings[kLargestId] =
-          std::to_string(std::max<long long>(column.id, std::stoll(settings.value(kLargestId, "0"))));
+  }
+  for (std::size_t at = 0; is_mapped && at < fields.size(); ++at) {
+    settings[kLargestId] = std::to_string(std::max(fields[at]["metadata"].value("delta.columnMapping.id", 0),
+                                                   std::stoi(settings.value(kLargestId, "0"))));
   }
   if (fields != present)
     metadata["schemaString"] = Json{{"type", "struct"}, {"fields", std::move(fields)}}.dump();

@@ -14,6 +14,9 @@ namespace tc::lake {
 [[nodiscard]] std::vector<LakeColumn> stored_columns(const DeltaSnapshot& snapshot);
 [[nodiscard]] std::string delta_obstacle(const DeltaSnapshot& snapshot, const Options& options);
 
+/// Implements TableLog::bind. Only with column mapping do files get ids, which could contradict those it
+/// gives later.
+void map_columns(const DeltaSnapshot& snapshot, std::span<LakeColumn> columns);
 [[nodiscard]] bool has_deletion_vectors(const DeltaSnapshot& snapshot);
 
 /// The table's own, if they serve `commit`. No feature is taken that the table does not need.

@@ -23,17 +23,9 @@ std::optional<std::string> time_bound(std::int64_t micros, const LakeColumn& col
   return std::format("\"{:%FT%T}{}\"", rounded, column.kind == Kind::timestamptz ? "Z" : "");
 }
 
-std::string decimal_bound(std::string digits, std::size_t scale) {
-  const std::size_t sign = digits.starts_with('-') ? 1 : 0;
-  if (scale == 0) return digits;
-  if (digits.size() - sign <= scale) digits.insert(sign, scale + 1 + sign - digits.size(), '0');
-  return digits.insert(digits.size() - scale, ".");
-}
-
 std::optional<std::string> bound_json(const Bound& bound, const LakeColumn& column, bool is_upper) {
   if (const auto* text = std::get_if<std::string>(&bound)) return json_string(*text);
-  if (const auto* decimal = std::get_if<Unscaled>(&bound))
-    return decimal_bound(decimal->digits, static_cast<std::size_t>(column.scale));
+  if (const auto* decimal = std::get_if<Unscaled>(&bound)) return decimal->text(column.scale);
   const std::int64_t number = std::get<std::int64_t>(bound);
   if (column.kind == Kind::date)
     return std::format("\"{:%F}\"", std::chrono::sys_days(std::chrono::days(number)));

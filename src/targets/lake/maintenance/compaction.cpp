@@ -128,7 +128,9 @@ Compaction::~Compaction() {
 }
 
 void Compaction::write(std::uint64_t target_bytes, const std::stop_token& stop) {
-  std::unique_ptr<ParquetWriter> writer;
+  FileSeries output(
+      store_, folder_, columns_, target_bytes, [&] { return log_.new_file_name({.epoch = epoch_}); },
+      outputs_);
   std::uint64_t written = 0;
   for (Input& input : inputs_) {
     ParquetReader reader(store_, folder_, input.file);
@@ -142,17 +144,11 @@ void Compaction::write(std::uint64_t target_bytes, const std::stop_token& stop) 
         arrays.back() = inherited(arrays.back(), input.file.added_at, 0);
       }
       arrays = without_rows(input.deleted, arrays, first_row, rows);
-      if (arrays.front()->length() == 0) return;
       written += static_cast<std::uint64_t>(arrays.front()->length());
-      if (!writer) {
-        writer = std::make_unique<ParquetWriter>(store_, folder_, log_.new_file_name({.epoch = epoch_}),
-                                                 columns_, target_bytes);
-      }
-      writer->write(std::move(arrays));
-      if (writer->is_full()) outputs_.push_back(std::exchange(writer, nullptr)->finish());
+      output.write(std::move(arrays));
     });
   }
-  if (writer) outputs_.push_back(writer->finish());
+  output.close();
 }
 
 std::map<std::string, roaring::Roaring> Compaction::newly_deleted_rows() const {

@@ -1,6 +1,7 @@
 #include "targets/lake/parquet/columns.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 
 #include <algorithm>
 #include <array>
@@ -13,15 +14,13 @@ namespace tc::lake {
 namespace {
 
 constexpr int kMostDigits = 38;
-/// Above the ids of any source's columns.
-constexpr std::int32_t kFirstOwnId = 100'000;
 /// What Delta takes in a name only with column mapping.
 constexpr std::string_view kAwkward = " ,;{}()=\t\n";
 
 LakeColumn typed(const Column& column, const Options& options) {
   const Shape& shape = column.shape;
   const bool is_narrow = options.compatibility != Compatibility::standard;
-  LakeColumn lake{.name = column.name, .id = static_cast<std::int32_t>(column.id)};
+  LakeColumn lake{.name = column.name};
   if (shape.element && is_narrow) return lake;
   lake.is_list = shape.element.has_value();
   lake.kind = shape.element.value_or(column.kind);
@@ -79,7 +78,9 @@ void LakeColumn::set_type(std::string_view text) {
   is_foreign = true;
 }
 
-LakeSchema::LakeSchema(SchemaPtr source, const Options& options)
+bool is_awkward(std::string_view name) { return name.find_first_of(kAwkward) != std::string_view::npos; }
+
+LakeSchema::LakeSchema(SchemaPtr source, const Options& options, std::span<const LakeColumn> present)
     : source_(std::move(source)), identity_(source_->key), is_log_(options.mode == Mode::append) {
   for (const Column& column : source_->columns) {
     if (source_->key.empty()) identity_.push_back(columns_.size());
@@ -87,31 +88,38 @@ LakeSchema::LakeSchema(SchemaPtr source, const Options& options)
     columns_.back().is_key = source_->is_key(columns_.size() - 1);
   }
   if (is_log_) {
-    columns_.append_range(std::to_array<LakeColumn>(
-        {{.name = "_tc_op", .id = kFirstOwnId + 1},
-         {.name = "_tc_lsn", .id = kFirstOwnId + 2},
-         {.name = "_tc_seq", .id = kFirstOwnId + 3, .kind = Kind::int64},
-         {.name = "_tc_commit_ts", .id = kFirstOwnId + 4, .kind = Kind::timestamptz},
-         {.name = "_tc_txn", .id = kFirstOwnId + 5, .kind = Kind::int64}}));
+    columns_.append_range(std::to_array<LakeColumn>({{.name = "_tc_op"},
+                                                     {.name = "_tc_lsn"},
+                                                     {.name = "_tc_seq", .kind = Kind::int64},
+                                                     {.name = "_tc_commit_ts", .kind = Kind::timestamptz},
+                                                     {.name = "_tc_txn", .kind = Kind::int64}}));
   }
-  columns_.push_back({.name = std::string(kRescuedColumn), .id = kFirstOwnId});
-  choose_names(options);
+  columns_.push_back({.name = std::string(kRescuedColumn)});
+  choose_names(options, is_log_ ? present : present.first(0));
 }
 
-void LakeSchema::choose_names(const Options& options) {
+void LakeSchema::choose_names(const Options& options, std::span<const LakeColumn> present) {
   // Readers ignore the case of names. Our own columns keep theirs, and then the earlier ones.
   std::set<std::string> taken;
-  bool maps_names = false;
   for (std::size_t at = source_->columns.size(); at < columns_.size(); ++at) taken.insert(columns_[at].name);
   for (std::size_t at = 0; at < source_->columns.size(); ++at) {
     std::string& name = columns_[at].name;
     if (options.compatibility == Compatibility::synapse) name = without_awkward(name);
-    while (!taken.insert(absl::AsciiStrToLower(name)).second) name += std::format("_{}", columns_[at].id);
-    if (options.format == Format::delta && name.find_first_of(kAwkward) != std::string::npos)
-      maps_names = true;
+    while (!taken.insert(absl::AsciiStrToLower(name)).second)
+      name += std::format("_{}", source_->columns[at].id);
   }
-  for (LakeColumn& column : columns_)
-    column.stored_name = maps_names ? std::format("col-{}", column.id) : column.name;
+  for (LakeColumn& column : columns_) {
+    const auto is_in_the_way = [&](const LakeColumn& other) {
+      return absl::EqualsIgnoreCase(other.name, column.name) &&
+             (other.name != column.name || other.type_text() != column.type_text());
+    };
+    const std::string own = column.name;
+    for (int number = 2; std::ranges::any_of(present, is_in_the_way) ||
+                         (column.name != own && !taken.insert(absl::AsciiStrToLower(column.name)).second);
+         ++number)
+      column.name = std::format("{}_{}", own, number);
+    column.stored_name = column.name;
+  }
 }
 
 }  // namespace tc::lake

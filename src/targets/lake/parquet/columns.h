@@ -15,6 +15,7 @@ struct LakeColumn {
   /// What readers see, and what files have. They differ where Delta needs column mapping.
   std::string name;
   std::string stored_name;
+  /// The table gives it. Zero for none.
   std::int32_t id = 0;
   /// Of the values, or of a list's elements. Never uuid, which a lake has as text.
   Kind kind = Kind::text;
@@ -39,6 +40,9 @@ struct LakeColumn {
   void set_type(std::string_view text);
 };
 
+/// Whether Delta takes it only with column mapping.
+[[nodiscard]] bool is_awkward(std::string_view name);
+
 /// The columns that append mode adds, in their order.
 enum class Meta : std::uint8_t { op, lsn, seq, commit_ts, txn };
 
@@ -46,7 +50,9 @@ enum class Meta : std::uint8_t { op, lsn, seq, commit_ts, txn };
 /// it.
 class LakeSchema {
  public:
-  LakeSchema(SchemaPtr source, const Options& options);
+  /// `present` are the table's columns. Where a log has one with another type, ours is its successor,
+  /// `name_2`.
+  LakeSchema(SchemaPtr source, const Options& options, std::span<const LakeColumn> present = {});
 
   [[nodiscard]] const Schema& source() const { return *source_; }
   [[nodiscard]] const std::vector<LakeColumn>& columns() const { return columns_; }
@@ -61,7 +67,7 @@ class LakeSchema {
   [[nodiscard]] bool is_log() const { return is_log_; }
 
  private:
-  void choose_names(const Options& options);
+  void choose_names(const Options& options, std::span<const LakeColumn> present);
 
   SchemaPtr source_;
   std::vector<LakeColumn> columns_;

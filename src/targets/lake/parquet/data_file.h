@@ -11,6 +11,14 @@ namespace tc::lake {
 /// A decimal without its point.
 struct Unscaled {
   std::string digits;
+
+  [[nodiscard]] std::string text(int scale) const {
+    const auto places = static_cast<std::size_t>(scale);
+    const std::size_t sign = digits.starts_with('-') ? 1 : 0;
+    std::string number = digits;
+    if (number.size() - sign <= places) number.insert(sign, places + 1 + sign - number.size(), '0');
+    return places == 0 ? number : number.insert(number.size() - places, ".");
+  }
 };
 /// Days and microseconds from 1970 are integers. Long text is cut, and stays a bound.
 using Bound = std::variant<std::int64_t, Unscaled, std::string>;

@@ -49,6 +49,33 @@ class ParquetWriter {
   std::uint64_t closed_bytes_ = 0;
 };
 
+/// Writes one file after another, each up to its size.
+class FileSeries {
+ public:
+  /// `store`, `columns` and `files` must outlive this. Each file is added to `files` once it is whole.
+  FileSeries(ObjectStore& store, std::string folder, std::span<const LakeColumn> columns,
+             std::uint64_t target_bytes, std::function<std::string()> new_name, std::vector<NewFile>& files)
+      : store_(store),
+        folder_(std::move(folder)),
+        columns_(columns),
+        target_bytes_(target_bytes),
+        new_name_(std::move(new_name)),
+        files_(files) {}
+
+  /// As ParquetWriter::write.
+  void write(std::vector<ArrayPtr> arrays);
+  void close();
+
+ private:
+  ObjectStore& store_;
+  std::string folder_;
+  std::span<const LakeColumn> columns_;
+  std::uint64_t target_bytes_;
+  std::function<std::string()> new_name_;
+  std::vector<NewFile>& files_;
+  std::unique_ptr<ParquetWriter> writer_;
+};
+
 class ParquetReader {
  public:
   ParquetReader(ObjectStore& store, const std::string& folder, const DataFile& file);

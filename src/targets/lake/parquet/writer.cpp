@@ -182,6 +182,18 @@ NewFile ParquetWriter::finish() {
   return file;
 }
 
+void FileSeries::write(std::vector<ArrayPtr> arrays) {
+  if (arrays.front()->length() == 0) return;
+  if (!writer_)
+    writer_ = std::make_unique<ParquetWriter>(store_, folder_, new_name_(), columns_, target_bytes_);
+  writer_->write(std::move(arrays));
+  if (writer_->is_full()) close();
+}
+
+void FileSeries::close() {
+  if (writer_) files_.push_back(std::exchange(writer_, nullptr)->finish());
+}
+
 std::string parquet_bytes(const arrow::RecordBatch& batch) {
   const auto sink = ok(arrow::io::BufferOutputStream::Create(kKiB, pool()));
   const auto writer = ok(parquet::arrow::FileWriter::Open(*batch.schema(), pool(), sink, properties({})));

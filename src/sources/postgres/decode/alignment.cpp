@@ -1,0 +1,116 @@
+#include "sources/postgres/decode/alignment.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tc::pgsource {
+namespace {
+
+using Field = Layout::Field;
+
+constexpr Oid kText = 25;
+constexpr Oid kVarchar = 1043;
+constexpr Oid kTimestamp = 1114;
+constexpr Oid kTimestampTz = 1184;
+
+struct Sent {
+  bool identifies = false;
+  std::string name;
+  Oid type = 0;
+  std::int32_t modifier = 0;
+};
+
+/// A column cannot pass from one family of types to another without a rewrite. Zero for one that might.
+Oid family_of(Oid type) {
+  // boolean, bytea, the integers, text, the floats, date, timestamp, numeric and uuid.
+  constexpr auto kFamilies =
+      std::to_array<Oid>({16, 17, 20, 21, 23, kText, 700, 701, 1082, kTimestamp, 1700, 2950});
+  if (type == kVarchar) return kText;
+  if (type == kTimestampTz) return kTimestamp;
+  return std::ranges::contains(kFamilies, type) ? type : 0;
+}
+
+bool may_be(const Sent& sent, const Field& field) {
+  return family_of(sent.type) == 0 || family_of(field.type) == 0 ||
+         family_of(sent.type) == family_of(field.type);
+}
+
+/// For each sent column, its field. Nothing unless there is just one way.
+std::optional<std::vector<const Field*>> match(const std::vector<Sent>& sent,
+                                               const std::vector<const Field*>& fields, Lsn commit) {
+  // ways[f][s]: in how many ways, up to 2, the fields from f on give the columns from s on.
+  std::vector ways(fields.size() + 1, std::vector<std::uint8_t>(sent.size() + 1));
+  ways.back().back() = 1;
+  const auto taking = [&](std::size_t f, std::size_t s) {
+    return s < sent.size() && may_be(sent[s], *fields[f]) ? ways[f + 1][s + 1] : 0;
+  };
+  for (std::size_t f = fields.size(); f-- > 0;) {
+    for (std::size_t s = 0; s <= sent.size(); ++s) {
+      // Before a column is added, so are all that follow it.
+      const bool may_lack = fields[f]->dropped != 0 || (commit < fields[f]->added && s == sent.size());
+      ways[f][s] = static_cast<std::uint8_t>(std::min(2, taking(f, s) + (may_lack ? ways[f + 1][s] : 0)));
+    }
+  }
+  if (ways.front().front() != 1) return std::nullopt;
+  std::vector<const Field*> matched;
+  for (std::size_t f = 0; matched.size() < sent.size(); ++f) {
+    if (taking(f, matched.size()) > 0) matched.push_back(fields[f]);
+  }
+  return matched;
+}
+
+}  // namespace
+
+bool keeps_values(Oid from, Oid to) {
+  return from == to || (family_of(from) == kText && family_of(to) == kText);
+}
+
+std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn commit, const Charset& charset) {
+  const Schema& schema = *layout.schema;
+  WireReader wire(body);
+  wire.text();  // Schema and table: the OID already tells which this is.
+  wire.text();
+  const bool logs_whole_rows = wire.tag() == 'f';
+  const auto is_key = [&](const auto& formula) { return schema.is_key(formula->column); };
+  if (!logs_whole_rows && (schema.key.empty() || std::ranges::any_of(layout.formulas, is_key)))
+    return std::nullopt;
+  std::vector<Sent> sent(wire.number<std::uint16_t>());
+  for (Sent& column : sent) {
+    column.identifies = (wire.number<std::uint8_t>() & 1U) != 0;
+    charset.append(wire.text(), column.name);
+    column.type = wire.number<Oid>();
+    column.modifier = wire.number<std::int32_t>();
+  }
+
+  std::vector<const Field*> fields;
+  for (const Field& field : layout.fields) {
+    if (field.dropped == 0 || commit < field.dropped) fields.push_back(&field);
+  }
+  const auto matched = match(sent, fields, commit);
+  if (!matched) return std::nullopt;
+
+  Layout aligned{.schema = layout.schema, .formulas = layout.formulas, .siblings = layout.siblings};
+  for (std::size_t at = 0; at < sent.size(); ++at) {
+    const Sent& column = sent[at];
+    const Field& field = aligned.fields.emplace_back(*(*matched)[at]);
+    if (field.dropped != 0) {
+      if (column.identifies && !logs_whole_rows) return std::nullopt;
+      continue;
+    }
+    const bool is_same = commit < layout.settled
+                             ? keeps_values(column.type, field.type)
+                             : column.name == schema.columns[field.column].name &&
+                                   column.type == field.type && column.modifier == field.modifier;
+    // Under a wider identity than the present one, our key need not have been unique.
+    if (!is_same || (column.identifies ? !field.identifies : schema.is_key(field.column)))
+      return std::nullopt;
+  }
+  for (const Field* field : fields) {
+    if (field->dropped != 0 || (!sent.empty() && field <= matched->back())) continue;
+    if (!field->knows_older_rows || schema.is_key(field->column)) return std::nullopt;
+    aligned.absent.push_back(*field);
+  }
+  return aligned;
+}
+
+}  // namespace tc::pgsource

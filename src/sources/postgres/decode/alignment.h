@@ -1,0 +1,20 @@
+// A Relation message gives a table's columns as they were when the rows were written, with no attribute
+// numbers, and its names may since have been changed or swapped. So it is matched by position and type
+// against each shape that the table can have had, and serves only if just one fits.
+#pragma once
+
+#include <optional>
+
+#include "sources/postgres/decode/relation.h"
+
+namespace tc::pgsource {
+
+/// Whether a value of the type `from` is the same as one of the type `to`.
+[[nodiscard]] bool keeps_values(Oid from, Oid to);
+
+/// The layout of the rows that follow a Relation message, in a transaction that commits at or after `commit`.
+/// `body` starts after the OID. Nothing if they cannot be read.
+[[nodiscard]] std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn commit,
+                                          const Charset& charset);
+
+}  // namespace tc::pgsource

@@ -1,0 +1,83 @@
+#include "targets/postgres/alter.h"
+
+#include <format>
+#include <ranges>
+
+#include "targets/postgres/ddl.h"
+
+namespace tc::pgtarget {
+namespace {
+
+std::vector<Column> all_columns(const Schema& schema) {
+  // A generated column must go before those that it reads.
+  std::vector<Column> columns = schema.computed;
+  columns.append_range(schema.columns);
+  return columns;
+}
+
+/// `_tc_rescued` goes by the names of columns.
+std::string rescued_update(const TargetTable& table, const SchemaChange& change) {
+  std::string value(kRescuedColumn);
+  std::string moved;
+  for (const Column& was : change.from->columns) {
+    const Column* column = find_column(change.to->columns, was.id);
+    if (column != nullptr && column->name == was.name) continue;
+    value += std::format(" - {}::text", pg::literal(was.name));
+    if (column != nullptr)
+      moved += std::format(" || jsonb_build_object({}, {} -> {})", pg::literal(column->name), kRescuedColumn,
+                           pg::literal(was.name));
+  }
+  if (!table.has_rescued || value == kRescuedColumn) return {};
+  return std::format(
+      "UPDATE {0} SET {1} = nullif(jsonb_strip_nulls(({2}){3}), '{{}}') WHERE {1} IS NOT NULL;", table.only(),
+      kRescuedColumn, value, moved);
+}
+
+}  // namespace
+
+void alter_table(pg::Connection& connection, const TableName& name, const TargetTable& table,
+                 const SchemaChange& change, bool is_ours) {
+  const Schema& schema = *change.to;
+  const std::vector<Column> before = all_columns(*change.from);
+  const std::vector<Column> after = all_columns(schema);
+  const auto alter = [&](const std::string& action) {
+    return std::format("ALTER TABLE {} {};", table.name, action);
+  };
+
+  std::string first = rescued_update(table, change);
+  std::string then;
+  for (const Column& was : before) {
+    const Column* column = find_column(after, was.id);
+    if (column == nullptr) {
+      first += alter("DROP " + pg::identifier(was.name));
+    } else if (column->name != was.name) {
+      // Names can have been swapped.
+      first += alter(std::format("RENAME {} TO _tc_renamed_{}", pg::identifier(was.name), was.id));
+      then += alter(std::format("RENAME _tc_renamed_{} TO {}", was.id, pg::identifier(column->name)));
+    }
+  }
+  for (const Column& column : after) {
+    const std::string quoted = pg::identifier(column.name);
+    const Column* was = find_column(before, column.id);
+    if (was == nullptr) {
+      const std::string value = column.older_value ? pg::literal(*column.older_value) : "NULL";
+      then +=
+          alter(std::format("ADD {} {} DEFAULT {}", quoted, type_clause(connection, schema, column), value));
+      then += alter(std::format("ALTER {} DROP DEFAULT", quoted));
+    } else if (was->declared_type != column.declared_type || was->collation != column.collation) {
+      // The user's own table may have room already.
+      const auto held = std::ranges::find(table.columns, pg::identifier(was->name), &TargetColumn::name);
+      if (is_ours || held == table.columns.end() ||
+          !holds_every_value(held->declared_type, wanted_type(schema, column), column.kind))
+        then += alter(std::format("ALTER {} TYPE {}", quoted, type_clause(connection, schema, column)));
+    }
+  }
+  if (first.empty() && then.empty()) return;
+  // It is over the columns that there were, and is made again when it is needed.
+  if (table.has_row_index)
+    first +=
+        std::format("DROP INDEX IF EXISTS {}.{}{};", pg::identifier(name.schema), kRowIndexPrefix, table.oid);
+  connection.run(first + then, pg::Rows::users);
+}
+
+}  // namespace tc::pgtarget
