@@ -1,9 +1,13 @@
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Proxy;
 import java.net.InetSocketAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.DriverManager;
 import org.apache.hadoop.hive.metastore.HMSHandler;
 import org.apache.hadoop.hive.metastore.HMSHandlerProxyFactory;
+import org.apache.hadoop.hive.metastore.IHMSHandler;
 import org.apache.hadoop.hive.metastore.TSetIpAddressProcessor;
 import org.apache.hadoop.hive.metastore.conf.MetastoreConf;
 import org.apache.thrift.server.TThreadPoolServer;
@@ -29,10 +33,26 @@ public class HiveServer {
     settings.set("metastore.task.threads.always", "org.apache.hadoop.hive.metastore.events.EventCleanerTask");
 
     var handler = HMSHandlerProxyFactory.getProxy(settings, new HMSHandler("metastore", settings), false);
+    var processor = new TSetIpAddressProcessor<>(oneCallAtATime(handler));
     var socket = new TServerSocket(new InetSocketAddress("127.0.0.1", 0));
-    var server =
-        new TThreadPoolServer(new TThreadPoolServer.Args(socket).processor(new TSetIpAddressProcessor<>(handler)));
+    var server = new TThreadPoolServer(new TThreadPoolServer.Args(socket).processor(processor));
     System.out.println("listening on port " + socket.getServerSocket().getLocalPort());
     server.serve();
+  }
+
+  /** On Derby, concurrent calls about locks deadlock between the metastore's mutex and Derby's row locks. */
+  private static IHMSHandler oneCallAtATime(IHMSHandler handler) {
+    InvocationHandler inTurn =
+        (proxy, method, arguments) -> {
+          synchronized (handler) {
+            try {
+              return method.invoke(handler, arguments);
+            } catch (InvocationTargetException error) {
+              throw error.getCause();
+            }
+          }
+        };
+    Class<?>[] interfaces = {IHMSHandler.class};
+    return (IHMSHandler) Proxy.newProxyInstance(IHMSHandler.class.getClassLoader(), interfaces, inTurn);
   }
 }
