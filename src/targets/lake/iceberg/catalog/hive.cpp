@@ -5,9 +5,11 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
+#include <atomic>
 #include <format>
 #include <set>
 
+#include "io/log.h"
 #include "targets/lake/iceberg/catalog/catalog.h"
 #include "targets/lake/iceberg/catalog/hive_lock.h"
 
@@ -116,27 +118,42 @@ class HiveMetastore final : public Pointers {
 
   bool swap(const TableName& table, const std::string& expected, const TableVersion& next) override {
     if (expected.empty()) make_database(table);
-    HiveLock lock(client_, options_, options_.name_of(table));
-    lock.acquire(stop_);
-    const Value found = find(table);
-    if (location_of(found) != expected) return false;
-    Value entry = found.exists() ? found : new_table(options_.name_of(table));
-    point_at(entry, next);
-    lock.renew();
-
-    Value outcomes =
-        found.exists() ? alter(entry, expected) : client_.call("create_table", record({{1, entry}}));
-    if (complaint(outcomes).contains("types incompatible with the existing columns")) {
-      set_storage(entry, kColumns, found[kStorage][kColumns]);
-      lock.renew();
-      outcomes = alter(entry, expected);
+    const bool is_guarded = is_guarded_;
+    std::optional<Value> outcomes = swap_locked(table, expected, next, is_guarded);
+    // Hive 4.0.1 compares in SQL, which a database that keeps parameters as CLOBs cannot do.
+    if (is_guarded && outcomes && complaint(*outcomes).contains(R"(update "TABLE_PARAMS" set)")) {
+      if (is_guarded_.exchange(false))
+        log::info("The metastore cannot check what a commit replaces, so commits rest on its locks alone.");
+      outcomes = swap_locked(table, expected, next, /*is_guarded=*/false);
     }
     // Not even a conflict proves that nothing happened: the metastore repeats calls within itself.
-    expect_success(outcomes, found.exists() ? "commit to" : "create", table);
-    return true;
+    if (outcomes) expect_success(*outcomes, expected.empty() ? "create" : "commit to", table);
+    return outcomes.has_value();
   }
 
  private:
+  /// The metastore's answer, or nothing if the location is not `expected`.
+  std::optional<Value> swap_locked(const TableName& table, const std::string& expected,
+                                   const TableVersion& next, bool is_guarded) {
+    HiveLock lock(client_, options_, options_.name_of(table));
+    lock.acquire(is_guarded, stop_);
+    const Value found = find(table);
+    if (location_of(found) != expected) return std::nullopt;
+    Value entry = found.exists() ? found : new_table(options_.name_of(table));
+    point_at(entry, next);
+    lock.renew();
+    if (!found.exists()) return client_.call("create_table", record({{1, entry}}));
+
+    thrift::Strings context{{"DO_NOT_UPDATE_STATS", "true"}};
+    if (is_guarded)
+      context.insert({{"expected_parameter_key", kLocation}, {"expected_parameter_value", expected}});
+    Value outcomes = alter(entry, context);
+    if (!complaint(outcomes).contains("types incompatible with the existing columns")) return outcomes;
+    set_storage(entry, kColumns, found[kStorage][kColumns]);
+    lock.renew();
+    return alter(entry, context);
+  }
+
   /// Absent if there is no such table.
   Value find(const TableName& table) {
     const CatalogName name = options_.name_of(table);
@@ -174,12 +191,10 @@ class HiveMetastore final : public Pointers {
     if (!outcomes[kAlreadyExists].exists()) expect_success(outcomes, "create the database of", table);
   }
 
-  Value alter(const Value& entry, const std::string& expected) {
-    const Value context = record({{1, thrift::map({{"DO_NOT_UPDATE_STATS", "true"},
-                                                   {"expected_parameter_key", kLocation},
-                                                   {"expected_parameter_value", expected}})}});
-    return client_.call("alter_table_with_environment_context",
-                        record({{1, entry[2]}, {2, entry[1]}, {3, entry}, {4, context}}));
+  Value alter(const Value& entry, const thrift::Strings& context) {
+    return client_.call(
+        "alter_table_with_environment_context",
+        record({{1, entry[2]}, {2, entry[1]}, {3, entry}, {4, record({{1, thrift::map(context)}})}}));
   }
 
   /// The metastore has one exception for a lack of rights and for a passing fault of its database.
@@ -203,6 +218,8 @@ class HiveMetastore final : public Pointers {
   std::stop_token stop_;
   thrift::Client client_;
   std::mutex database_mutex_;
+  /// Commits name the location that they replace.
+  std::atomic<bool> is_guarded_ = true;
 };
 
 }  // namespace

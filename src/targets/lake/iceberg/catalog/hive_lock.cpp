@@ -1,8 +1,8 @@
 // A lock outlives its holder until the metastore times it out, which one without housekeeping never does. So
 // a waiter removes this program's locks itself: at once if it can see that the holder has ended, and
 // otherwise once they have fallen silent. A silent holder may only be frozen. From Hive 4 on its commit is
-// then refused, as it names the location that it replaces. Older metastores may not check that, so there the
-// holder gets the five minutes that they would give it themselves.
+// then refused, if it is guarded by the location that it replaces. Any other holder gets the five minutes
+// that the metastore would give it.
 
 #include "targets/lake/iceberg/catalog/hive_lock.h"
 
@@ -23,6 +23,7 @@ using thrift::string;
 using thrift::Value;
 
 constexpr std::string_view kAgent = "twincommit ";
+constexpr std::string_view kGuarded = "guarded ";
 constexpr Duration kLongestWait = 60s;
 constexpr Duration kLongestUnlock = 2s;
 constexpr Duration kLongestSilence = 15s;
@@ -68,15 +69,16 @@ HiveLock::~HiveLock() {
   }
 }
 
-void HiveLock::acquire(const std::stop_token& stop) {
+void HiveLock::acquire(bool is_guarded, const std::stop_token& stop) {
   const Value component = record({{1, thrift::i32(kExclusive)},
                                   {2, thrift::i32(kTableLevel)},
                                   {3, string(name_.levels.front())},
                                   {4, string(name_.table)}});
-  const Value request = record({{1, thrift::records({component})},
-                                {3, string("twincommit")},
-                                {4, string(host_name())},
-                                {5, string(std::string(kAgent) + mark_.text())}});
+  const Value request =
+      record({{1, thrift::records({component})},
+              {3, string("twincommit")},
+              {4, string(host_name())},
+              {5, string(std::format("{}{}{}", kAgent, is_guarded ? kGuarded : "", mark_.text()))}});
   const Value response = client_.call("lock", record({{1, request}}))[0];
   id_ = response[1].number;
   std::int64_t state = response[2].number;
@@ -120,9 +122,11 @@ std::string HiveLock::remove_strays() {
 bool HiveLock::is_stray(const Value& lock, Duration silence) {
   std::string_view mark = lock[kAgentInfo].text;
   if (!absl::ConsumePrefix(&mark, kAgent)) return false;
+  const bool is_guarded = absl::ConsumePrefix(&mark, kGuarded);
   if (ProcessMark::is_gone(std::string(mark)) || silence > kLongestUnguardedSilence) return true;
   // Hive 2 and 3 both call themselves 3.0.
-  return silence > kLongestSilence && !client_.call("getVersion", record({}))[0].text.starts_with("3.");
+  return is_guarded && silence > kLongestSilence &&
+         !client_.call("getVersion", record({}))[0].text.starts_with("3.");
 }
 
 Error HiveLock::lost() const {

@@ -20,8 +20,9 @@ class HiveLock {
   HiveLock(const HiveLock&) = delete;
   HiveLock& operator=(const HiveLock&) = delete;
 
-  /// Throws a transient error if others keep it for long.
-  void acquire(const std::stop_token& stop);
+  /// `is_guarded` promises a commit that names the location it replaces. Throws a transient error if others
+  /// keep the lock for long.
+  void acquire(bool is_guarded, const std::stop_token& stop);
   /// Sends a heartbeat. Throws if the lock is lost.
   void renew();
 
