@@ -10,6 +10,7 @@
 #include <format>
 #include <ranges>
 
+#include "io/side_by_side.h"
 #include "targets/lake/iceberg/metrics.h"
 #include "targets/lake/ids.h"
 #include "targets/lake/parquet/files.h"
@@ -22,6 +23,7 @@ namespace {
 /// Readers open each.
 constexpr std::size_t kMostPositionFiles = 6;
 constexpr std::int64_t kPositionsAtOnce = 4096;
+constexpr std::size_t kWritesAtOnce = 8;
 constexpr std::int32_t kRowPositionId = 2'147'483'645;
 constexpr std::string_view kPuffinMagic = "PFA1";
 
@@ -84,39 +86,34 @@ Json write_positions(const IcebergFolder& folder, const std::string& name, const
   return description;
 }
 
-/// Writes one Puffin file, and returns the `data_file` of each vector in it.
-std::vector<Json> write_vectors(const IcebergFolder& folder, const RowsByFile& rows,
-                                const std::map<std::string, std::string>& paths, std::int64_t epoch) {
-  const std::string name = std::format("data/{}-deletes.puffin", new_file_id(epoch));
+/// Returns its `data_file`. Each has a Puffin file to itself, since DuckDB 1.5 can take one vector of a file
+/// for another.
+Json write_vector(const IcebergFolder& folder, const std::string& data_path, const roaring::Roaring& rows,
+                  std::int64_t epoch) {
   std::string bytes(kPuffinMagic);
-  std::vector<Json> descriptions;
-  Json blobs = Json::array();
-  for (const auto& [file, positions] : rows) {
-    const std::size_t offset = bytes.size();
-    const std::size_t length = append_framed_bitmap(positions, bytes);
-    blobs.push_back({{"type", "deletion-vector-v1"},
-                     {"fields", Json::array({kRowPositionId})},
-                     {"snapshot-id", -1},
-                     {"sequence-number", -1},
-                     {"offset", offset},
-                     {"length", length},
-                     {"properties",
-                      {{"referenced-data-file", paths.at(file)},
-                       {"cardinality", std::to_string(positions.cardinality())}}}});
-    descriptions.push_back({{"content", Content::position_deletes},
-                            {"file_path", folder.path_of(name)},
-                            {"file_format", "PUFFIN"},
-                            {"record_count", positions.cardinality()},
-                            {"referenced_data_file", paths.at(file)},
-                            {"content_offset", offset},
-                            {"content_size_in_bytes", length}});
-  }
-  const std::string footer = Json{{"blobs", std::move(blobs)}}.dump();
+  const std::size_t length = append_framed_bitmap(rows, bytes);
+  const Json blob{
+      {"type", "deletion-vector-v1"},
+      {"fields", Json::array({kRowPositionId})},
+      {"snapshot-id", -1},
+      {"sequence-number", -1},
+      {"offset", kPuffinMagic.size()},
+      {"length", length},
+      {"properties",
+       {{"referenced-data-file", data_path}, {"cardinality", std::to_string(rows.cardinality())}}}};
+  const std::string footer = Json{{"blobs", Json::array({blob})}}.dump();
   bytes.append(kPuffinMagic).append(footer).append(bytes_of(static_cast<std::uint32_t>(footer.size())));
   bytes.append(bytes_of(std::uint32_t{0})).append(kPuffinMagic);
+  const std::string name = std::format("data/{}-deletes.puffin", new_file_id(epoch));
   folder.write(name, bytes);
-  for (Json& description : descriptions) description["file_size_in_bytes"] = bytes.size();
-  return descriptions;
+  return {{"content", Content::position_deletes},
+          {"file_path", folder.path_of(name)},
+          {"file_format", "PUFFIN"},
+          {"record_count", rows.cardinality()},
+          {"file_size_in_bytes", bytes.size()},
+          {"referenced_data_file", data_path},
+          {"content_offset", kPuffinMagic.size()},
+          {"content_size_in_bytes", length}};
 }
 
 }  // namespace
@@ -198,7 +195,12 @@ void IcebergDeletes::write(const IcebergFolder& folder, const RowsByFile& rows,
     for (const auto& [file, vector] : vectors_) {
       if (written.contains(file) || !paths.contains(file)) snapshot.removed.insert(vector.id());
     }
-    if (!written.empty()) snapshot.added.append_range(write_vectors(folder, written, paths, snapshot.epoch));
+    const auto files = written | std::views::keys | std::ranges::to<std::vector>();
+    std::vector<Json> added(files.size());
+    side_by_side(files.size(), kWritesAtOnce, [&](std::size_t at) {
+      added[at] = write_vector(folder, paths.at(files[at]), written.at(files[at]), snapshot.epoch);
+    });
+    snapshot.added.append_range(added);
     return;
   }
   for (const auto& [file, positions] : rows) written[file] |= positions - this->rows(folder, file);

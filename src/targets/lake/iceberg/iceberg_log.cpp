@@ -16,6 +16,7 @@ namespace {
 
 constexpr const char* kPosition = "twincommit.position";
 constexpr const char* kStamp = "twincommit.stamp";
+constexpr const char* kRemovesMetadata = "write.metadata.delete-after-commit.enabled";
 constexpr int kStampVersion = 1;
 constexpr std::int64_t kMostCommitsUntilExpiry = 2000;
 
@@ -101,10 +102,15 @@ class IcebergLog final : public VersionedLog {
       uses.needed.insert(place().find_name(past.at("metadata-file").get<std::string>()).value_or(""));
     const std::vector<std::string> retained = manifest_lists(version.metadata);
     adopt(std::move(version));
-    return [folder = place(), before, retained, uses]() mutable {
+    const std::int64_t kept_from = property(kRemovesMetadata) == "true" ? version_in(base_.location) : 0;
+    return [folder = place(), before, retained, kept_from, uses]() mutable {
       add_files_under(folder, retained, uses.needed);
       uses.expired = uses.needed;
       add_files_under(folder, before, uses.expired);
+      // A kill can come between a commit and its removal of the oldest metadata.
+      for (const std::string& name : folder.store.list(folder.key + "metadata/")) {
+        if (version_in(name) >= 0 && version_in(name) < kept_from) uses.expired.insert("metadata/" + name);
+      }
       return uses;
     };
   }
@@ -314,8 +320,8 @@ class IcebergLog final : public VersionedLog {
                       {"rows", live_rows(commit)}};
     Json values{{kPosition, lsn_text(stamp.era, stamp.position)}, {kStamp, stored.dump()}};
     // Each metadata file lists every snapshot, so old ones would add up to the square of those.
-    for (const auto& [key, value] : {std::pair("write.metadata.delete-after-commit.enabled", "true"),
-                                     std::pair("write.metadata.previous-versions-max", "20")}) {
+    for (const auto& [key, value] :
+         {std::pair(kRemovesMetadata, "true"), std::pair("write.metadata.previous-versions-max", "20")}) {
       if (property(key).empty()) values[key] = value;
     }
     return values;

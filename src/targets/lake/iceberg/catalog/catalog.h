@@ -52,6 +52,9 @@ class Pointers {
                                   const TableVersion& next) = 0;
 };
 
+/// The number in the name of a metadata file. Below zero for any other file.
+[[nodiscard]] std::int64_t version_in(const std::string& path);
+
 // None connects before it is used. `store` and `options` must outlive the results.
 [[nodiscard]] std::unique_ptr<Catalog> open_rest_catalog(const CatalogOptions& options,
                                                          const std::stop_token& stop);

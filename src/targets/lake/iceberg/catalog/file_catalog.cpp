@@ -12,14 +12,6 @@
 namespace tc::lake {
 namespace {
 
-/// Of a metadata file with either kind of name. Below zero for any other.
-std::int64_t version_in(const std::string& path) {
-  static const std::regex pattern(R"(v?(\d{1,18})(-[^/]*|\.gz)?\.metadata\.json)");
-  std::smatch match;
-  const std::string name = path.substr(path.rfind('/') + 1);
-  return std::regex_match(name, match, pattern) ? std::stoll(match.str(1)) : -1;
-}
-
 class FileCatalog : public Catalog {
  public:
   FileCatalog(ObjectStore& store, const Options& options) : root_{.store = store, .options = options} {}
@@ -169,6 +161,13 @@ class NumberedCatalog final : public FileCatalog {
 };
 
 }  // namespace
+
+std::int64_t version_in(const std::string& path) {
+  static const std::regex pattern(R"(v?(\d{1,18})(-[^/]*|\.gz)?\.metadata\.json)");
+  std::smatch match;
+  const std::string name = path.substr(path.rfind('/') + 1);
+  return std::regex_match(name, match, pattern) ? std::stoll(match.str(1)) : -1;
+}
 
 std::unique_ptr<Catalog> open_file_catalog(ObjectStore& store, const Options& options,
                                            std::unique_ptr<Pointers> pointers) {
