@@ -1,5 +1,6 @@
 """System tests drive the built binary against real servers, as a user would."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,16 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.timeout(1800 if config.getoption("--full") else 240))
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Tallies what the tests that passed gave to `record_property`."""
+    tallies = defaultdict(list)
+    for report in terminalreporter.stats.get("passed", []):
+        for name, holds in report.user_properties:
+            tallies[name].append(holds)
+    for name, tally in sorted(tallies.items()):
+        terminalreporter.write_line(f"{name}: {sum(tally)} of {len(tally)}")
 
 
 @pytest.fixture(scope="session")

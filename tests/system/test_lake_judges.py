@@ -72,3 +72,21 @@ def test_the_fast_comparison_notices(lab: Lab) -> None:
     assert mirror_differences(lake.source.url, lake.root) == []
     lake.source.execute("update heap set note = null")
     assert len(mirror_differences(lake.source.url, lake.root)) == 1
+
+
+def test_a_changed_log_is_judged_by_its_successors_since_the_last_truncate(lab: Lab) -> None:
+    source = lab.source()
+    source.execute("create table item (id int primary key, v int); insert into item values (1, 7)")
+    table = expected_tables(source)["public.item"]
+    log = {
+        "id": [None, 1, None, 1],
+        "v": [None, "old", None, None],
+        "v_2": [None, None, None, 7],
+        "_tc_op": ["truncate", "snapshot", "truncate", "snapshot"],
+        "_tc_lsn": ["0"] * 4,
+        "_tc_seq": [0, 1, 2, 3],
+    }
+    assert table.difference_from_changed_log(pa.table(log)) is None
+    for fault in ({"v_2": [None, 7, None, None]}, {"id": [None, 1, None, 2]}, {"_tc_seq": [2, 3, 0, 1]}):
+        assert table.difference_from_changed_log(pa.table(log | fault)), fault
+    assert table.difference_from_changed_log(pa.table(log).drop_columns(["v", "v_2"]))

@@ -96,6 +96,7 @@ class Lake(AnyPipeline):
         self.root = directory / "lake"
         self.readers = _readers(kind, spark, is_copy=storage is not None)
         self.metadata_location: Callable[[str, str], str | None] | None = None
+        self.may_have_past_columns = False  # as a log does whose source has changed its schema
         self._storage = storage
         place = storage.settings if storage else {"type": "local", "root": str(self.root)}
         self.settings: Json = place | kind.settings | {"commit_interval": "200ms"}
@@ -145,8 +146,8 @@ class Lake(AnyPipeline):
             return self.root / found[1]
         return Path(re.sub(r"^file:(//)?", "", location))
 
-    def rows(self, table: str) -> list[Row]:
-        entry = self.entry(table)
+    def rows(self, table: str, schema: str = "public") -> list[Row]:
+        entry = self.entry(table, schema)
         assert entry, f"{table} is missing from {self.kind}"
         return next(iter(self.readers.values()))(entry, "true").to_pylist()
 
@@ -175,7 +176,12 @@ class Lake(AnyPipeline):
                 found.append(f"{name}: missing from {self.kind}")
                 continue
             for reader, read in self.readers.items():
-                if difference := table.difference(read(entry, "true"), is_log=self.kind.is_log):
+                content = read(entry, "true")
+                if difference := (
+                    table.difference_from_changed_log(content)
+                    if self.kind.is_log and self.may_have_past_columns
+                    else table.difference(content, is_log=self.kind.is_log)
+                ):
                     found.append(f"{name} in {self.kind}, read by {reader}: {difference}")
         return found
 

@@ -6,10 +6,11 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import cache
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
@@ -183,9 +184,38 @@ class Table:
             held = self.replay(rows) if is_log else Counter(map(self.identity, rows))
         except AssertionError as error:
             return str(error)
-        if held == self.rows:
-            return None
+        return None if held == self.rows else self._surpluses(held)
+
+    def difference_from_changed_log(self, content: pa.Table) -> str | None:
+        """Judges a log from its last truncate on. A column may live on in any successor, such as `name_2`."""
+        rows = sorted(content.to_pylist(), key=lambda row: (row["_tc_lsn"], row["_tc_seq"]))
+        start = max((at for at, row in enumerate(rows) if row["_tc_op"] == "truncate"), default=0)
+        heirs = [
+            [name for name in content.column_names if re.fullmatch(rf"{re.escape(column.name)}(_\d+)?", name)]
+            for column in self.columns
+        ]
+        complaint = f"{[column.name for column in self.columns]} are not all among {content.column_names}"
+        for names in product(*heirs):
+            columns = [replace(column, name=name) for column, name in zip(self.columns, names, strict=True)]
+            try:
+                held = replace(self, columns=columns).replay(
+                    _rescuing_only(names, row) for row in rows[start:]
+                )
+            except AssertionError as error:
+                complaint = f"in {names}: {error}"
+                continue
+            if held == self.rows:
+                return None
+            complaint = f"in {names}: {self._surpluses(held)}"
+        return complaint
+
+    def _surpluses(self, held: Counter[tuple[str, ...]]) -> str:
         return f"{_examples('source', self.rows - held)}; {_examples('lake', held - self.rows)}"
+
+
+def _rescuing_only(names: tuple[str, ...], row: Row) -> Row:
+    rescued = json.loads(row.get(RESCUED) or "{}")
+    return row | {RESCUED: json.dumps({name: text for name, text in rescued.items() if name in names})}
 
 
 def _examples(side: str, surplus: Counter[tuple[str, ...]]) -> str:
