@@ -1,7 +1,6 @@
 """After each part of a scenario file, the target equals the source."""
 
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -24,29 +23,11 @@ def name_of(scenario: Scenario) -> str:
     return scenario.path.stem
 
 
-def sync_or_resync(pipeline: Pipeline) -> None:
-    """A schema change is either followed, or stops the run and names the resync that mends it."""
-    outcome = pipeline.once()
-    mended: set[str] = set()
-    while outcome.code != 0:
-        outcome.assert_refused("twincommit resync")
-        [name, *_] = re.findall(r"twincommit resync (--all|\w+\.\w+)", outcome.output)
-        assert name not in mended, f"the resync did not mend it:\n{outcome.output}"
-        mended.add(name)
-        outcome = pipeline.command("resync", name)
-        if outcome.code == 0:
-            outcome = pipeline.once()
-    pipeline.assert_equal()
-
-
 def replay(lab: Lab, scenario: Scenario, source_version: int, target_version: int) -> Pipeline:
     pipeline = lab.pipeline(lab.source(source_version, scenario.source_options), lab.target(target_version))
     for part in scenario.play(pipeline):
         print(f"part {part}")
-        if scenario.changes_schema and part > 0:
-            sync_or_resync(pipeline)
-        else:
-            pipeline.sync()
+        pipeline.sync()
     return pipeline
 
 

@@ -1,4 +1,4 @@
-"""A schema change is followed, or stops the run with its fix. It never gives wrong rows."""
+"""A schema change is followed, in place or by a new copy of that table alone."""
 
 import pytest
 
@@ -25,18 +25,17 @@ PARTITIONED = """
     ],
     ids=["add", "drop and add", "rename", "retype", "rekey"],
 )
-def test_a_change_of_columns_or_key_stops_the_run_until_a_resync(pipeline: Pipeline, change: str) -> None:
-    pipeline.source.execute(ITEM)
+def test_a_change_of_columns_or_key_is_followed_by_a_running_instance(
+    pipeline: Pipeline, change: str
+) -> None:
+    pipeline.source.execute(ITEM + OTHER)
     instance = pipeline.stream()
-    before = pipeline.target.rows("select * from item order by id")
     pipeline.source.execute(f"{change}; insert into item values (4, 'four')")
-    pipeline.outcome_of(instance).assert_refused("twincommit resync public.item")
-    pipeline.once().assert_refused("twincommit resync public.item")
-    assert pipeline.target.rows("select * from item order by id") == before
-
-    pipeline.command("resync", "public.item").assert_done()
+    pipeline.wait_equal(instance)
+    instance.stop()
     pipeline.source.execute("insert into item values (5, 'five')")
     pipeline.sync()
+    assert pipeline.table("public.other")["copies"] == 1
 
 
 @pytest.mark.parametrize(
