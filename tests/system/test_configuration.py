@@ -29,7 +29,10 @@ def test_a_mistyped_key_gives_its_line_and_the_nearest_key(pipeline: Pipeline) -
     [
         ("source", "password", "${NEVER_SET_ANYWHERE}", "NEVER_SET_ANYWHERE"),
         ("source", "type", "gopher", "type"),
-        ("source", "columns", {"public.item.note": "omit"}, "columns"),
+        ("source", "columns", {"public.item.note": "scramble"}, "scramble"),
+        ("source", "columns", {"public.item.note": "decimal(2,x)"}, "decimal"),
+        ("source", "columns", {"note": "omit"}, "note"),
+        ("source", "columns", {"public.item.note": "hash"}, "hash_key"),
         ("batch", "max_rows", 0, "max_rows"),
         ("batch", "flush_interval", "soon", "flush_interval"),
         ("batch", "max_txn_memory_bytes", "-1MiB", "max_txn_memory_bytes"),

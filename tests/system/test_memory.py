@@ -3,7 +3,6 @@
 import stat
 from contextlib import suppress
 from os import stat_result
-from pathlib import Path
 
 from tests.system.support.instance import Instance
 from tests.system.support.pipeline import Pipeline
@@ -14,12 +13,10 @@ LIMIT_BYTES = 256 * 2**20
 
 
 def open_spill_files(pipeline: Pipeline, instance: Instance) -> list[stat_result]:
-    """Spill files have no name, so only the process's descriptors show them."""
     files = []
-    for descriptor in Path(f"/proc/{instance.process.pid}/fd").iterdir():
+    for descriptor in instance.open_files(pipeline.spill_dir):
         with suppress(FileNotFoundError):
-            if descriptor.readlink().is_relative_to(pipeline.spill_dir):
-                files.append(descriptor.stat())
+            files.append(descriptor.stat())
     return [file for file in files if stat.S_ISREG(file.st_mode) and file.st_size > 0]
 
 

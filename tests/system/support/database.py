@@ -68,6 +68,9 @@ class Database:
     def schema_dump(self) -> str:
         return self._client("pg_dump", "--schema-only", "--no-publications")
 
+    def dump(self) -> str:
+        return self._client("pg_dump")
+
     def create_role(self, attributes: str = "") -> str:
         """A new role that logs in with PASSWORD."""
         role = f"role_{uuid.uuid4().hex[:12]}"

@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,15 @@ class Instance:
     def peak_memory_bytes(self) -> int:
         [kibibytes] = re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{self.process.pid}/status").read_text())
         return int(kibibytes) * 1024
+
+    def open_files(self, folder: Path) -> list[Path]:
+        """Spill files have no name, so only the process's descriptors show them."""
+        files = []
+        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                if descriptor.readlink().is_relative_to(folder) and descriptor.is_file():
+                    files.append(descriptor)
+        return files
 
     def is_streaming(self) -> bool:
         status = self.status()
