@@ -122,7 +122,6 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
     if (starts_anew(state)) {
       writer->forget_positions();
       state.checkpoint = {};
-      for (TableRecord& record : state.tables) record.lineage.clear();
     }
     capture = source_.open(state, group.token());
   });
@@ -198,8 +197,8 @@ std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, cons
 }
 
 void Pipeline::admit_new_pipeline(const std::stop_token& stop) {
-  const Preflight checked = preflight(source_, target_, settings_,
-                                      adopts_leftovers_ ? std::optional(Checkpoint()) : std::nullopt, stop);
+  const Preflight checked = preflight(
+      source_, target_, settings_, adopts_leftovers_ ? std::optional(PipelineState()) : std::nullopt, stop);
   for (const Findings* side : {&checked.source, &checked.target}) {
     for (const Finding& finding : *side) {
       (finding.is_warning ? log::warning : log::error)(finding.cause, {.fix = finding.full_fix()});

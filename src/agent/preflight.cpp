@@ -12,7 +12,7 @@ bool Preflight::passed() const {
 }
 
 Preflight preflight(Source& source, Target& target, const Settings& settings,
-                    const std::optional<Checkpoint>& stored, const std::stop_token& stop) {
+                    const std::optional<PipelineState>& stored, const std::stop_token& stop) {
   SourceReport report = source.check(stored, stop);
   Preflight result{.source = std::move(report.findings), .tables = report.tables.size()};
   TargetCheck request{.source_database_identity = report.database_identity, .source_filter = settings.tables};

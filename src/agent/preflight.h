@@ -20,6 +20,6 @@ struct Preflight {
 
 /// Checks both sides, and changes neither. `stored` is as for Source::check.
 [[nodiscard]] Preflight preflight(Source& source, Target& target, const Settings& settings,
-                                  const std::optional<Checkpoint>& stored, const std::stop_token& stop);
+                                  const std::optional<PipelineState>& stored, const std::stop_token& stop);
 
 }  // namespace tc

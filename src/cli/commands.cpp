@@ -7,6 +7,7 @@
 #include "agent/pipeline.h"
 #include "agent/preflight.h"
 #include "cli/signals.h"
+#include "connector/masking/masked_source.h"
 #include "io/log.h"
 #include "observe/report.h"
 #include "sources/postgres/source.h"
@@ -19,7 +20,7 @@ namespace {
 /// A pipeline with the source and target that the configuration names.
 struct Assembly {
   explicit Assembly(const Config& config)
-      : source(pgsource::make_source(config.source)),
+      : source(with_column_rules(pgsource::make_source(config.source), config.columns)),
         target(std::visit([](const auto& options) { return make_target(options); }, config.target)),
         monitor(config.settings.pipeline),
         pipeline(*source, *target, config.settings, monitor) {}
@@ -119,8 +120,7 @@ std::vector<TableName> resolve(const std::vector<std::string>& patterns,
 
 int check_command(const Config& config, bool fix) {
   const Assembly parts(config);
-  const auto stored =
-      parts.target->load({}).transform([](const PipelineState& state) { return state.checkpoint; });
+  const std::optional<PipelineState> stored = parts.target->load({});
   Preflight checked;
   // Mending one problem of a table can bring its next to light.
   std::set<std::string> tried;

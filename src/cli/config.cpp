@@ -9,6 +9,7 @@
 #include <format>
 #include <fstream>
 
+#include "cli/columns_config.h"
 #include "cli/config_section.h"
 #include "cli/lake_config.h"
 #include "cli/units.h"
@@ -101,12 +102,6 @@ std::vector<std::string> read_patterns(const ConfigSection& section, const std::
 void read_source(const ConfigSection& section, pgsource::Options& source) {
   type_of(section, {"postgres"});
   section.allow({"type", "url", "password", "tables", "exclude", "publication", "columns", "hash_key"});
-  for (const char* key : {"columns", "hash_key"}) {
-    if (section.has(key)) {
-      throw section.error(key, "is not supported in this release",
-                          "Remove it, and leave such tables out with source.exclude.");
-    }
-  }
   source.endpoint = read_endpoint(section, "source");
   source.tables = {.include = read_patterns(section, "tables"), .exclude = read_patterns(section, "exclude")};
   if (section.has("tables") && source.tables.include.empty()) {
@@ -180,6 +175,7 @@ Config parse_config(const std::string& text, const std::string& file) {
   Config config;
   read_settings(root, config.settings);
   read_source(root.section("source"), config.source);
+  config.columns = read_column_rules(root.section("source"));
   const ConfigSection target = root.section("target");
   if (const std::string type = type_of(target, {"postgres", "adls", "local"}); type == "postgres") {
     config.target = read_postgres_target(target, config.settings.pipeline);

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "agent/settings.h"
+#include "connector/masking/rules.h"
 #include "observe/http.h"
 #include "sources/postgres/options.h"
 #include "targets/lake/options.h"
@@ -15,6 +16,7 @@ namespace tc {
 struct Config {
   Settings settings;
   pgsource::Options source;
+  ColumnRules columns;
   std::variant<pgtarget::Options, lake::Options> target;
   Address metrics;
 };

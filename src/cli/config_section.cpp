@@ -55,6 +55,12 @@ void ConfigSection::allow(std::initializer_list<std::string_view> keys) const {
   }
 }
 
+std::vector<std::string> ConfigSection::keys() const {
+  std::vector<std::string> found;
+  for (const auto& entry : node_) found.push_back(entry.first.Scalar());
+  return found;
+}
+
 ConfigSection ConfigSection::section(const std::string& key) const {
   const YAML::Node value = node_[key];
   if (!value.IsDefined() || value.IsNull()) return {YAML::Node(YAML::NodeType::Map), file_, full_name(key)};

@@ -21,6 +21,7 @@ class ConfigSection {
 
   /// Throws for any other key, and for one that is given twice.
   void allow(std::initializer_list<std::string_view> keys) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] bool has(const std::string& key) const { return node_[key].IsDefined(); }
 
   /// An empty one if the key is missing.

@@ -19,6 +19,8 @@ namespace tc {
 struct SourceTable {
   /// Gets a new number whenever the definition changes, or `discontinuity` is set.
   SchemaPtr schema;
+  /// Stays the same when the table is renamed.
+  std::string identity;
   /// Why the table cannot be captured.
   std::optional<Finding> problem;
   /// To be stored, and given back at the next start.
@@ -71,6 +73,12 @@ class Snapshot {
   [[nodiscard]] virtual Position whole_from() const = 0;
 };
 
+/// The table no longer has the schema that a snapshot was asked for with.
+[[nodiscard]] inline Error altered_at_copy(const Schema& schema) {
+  return {ErrorKind::transient, schema.name.text() + " was altered as its copy began.",
+          "Nothing: the copy starts again."};
+}
+
 struct LogGauges {
   /// From the checkpoint to the end of the log.
   std::optional<std::int64_t> lag_bytes;
@@ -114,12 +122,14 @@ class Source {
  public:
   virtual ~Source() = default;
 
-  /// Changes nothing. `stored` is the pipeline's checkpoint; without one, what an earlier pipeline of the
+  /// Changes nothing. `stored` is the pipeline's state; without one, what an earlier pipeline of the
   /// same name left behind is a finding.
-  [[nodiscard]] virtual SourceReport check(const std::optional<Checkpoint>& stored, std::stop_token stop) = 0;
+  [[nodiscard]] virtual SourceReport check(const std::optional<PipelineState>& stored,
+                                           std::stop_token stop) = 0;
   /// Runs a statement of a Finding.
   virtual void execute(const std::string& statement) = 0;
-  /// Only for the pipeline's owner. With no resume state it starts anew, at the end of the log.
+  /// Only for the pipeline's owner. With no resume state it starts anew, at the end of the log, and lineages
+  /// mean nothing.
   [[nodiscard]] virtual std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) = 0;
   [[nodiscard]] virtual LogGauges gauges(const Checkpoint& checkpoint) = 0;
   /// As the source's own tools write it.

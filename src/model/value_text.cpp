@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <format>
 #include <limits>
 
@@ -101,6 +102,21 @@ void append_decimal(std::string_view text, std::string& to) {
   for (std::size_t group = first; group < end; ++group) {
     append_big_endian(to, parse<std::uint16_t>(std::string_view(digits).substr(group * 4, 4)));
   }
+}
+
+/// The shortest digits that read back, with an exponent where PostgreSQL writes one.
+template <class Float>
+std::string float_text(Float number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
+  std::array<char, 32> buffer{};
+  const auto write = [&](std::chars_format form) {
+    return std::string(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, form).ptr);
+  };
+  std::string text = write(std::chars_format::scientific);
+  const int exponent = std::stoi(text.substr(text.find('e') + 1));
+  return exponent < -4 || exponent >= std::numeric_limits<Float>::digits10 ? text
+                                                                           : write(std::chars_format::fixed);
 }
 
 }  // namespace
@@ -210,8 +226,43 @@ void append_time_text(Kind kind, std::string_view value, std::string& to) {
   if (time.year() <= 0) to += " BC";
 }
 
-std::string undecodable_text(std::string_view value) {
-  return "\\x" + absl::BytesToHexString(value.substr(1));
+void append_text(Kind kind, std::string_view value, std::string& to) {
+  switch (kind) {
+    case Kind::boolean:
+      return to.push_back(value.front() != 0 ? 't' : 'f');
+    case Kind::int16:
+      to += std::to_string(load_big_endian<std::int16_t>(value.begin()));
+      return;
+    case Kind::int32:
+      to += std::to_string(load_big_endian<std::int32_t>(value.begin()));
+      return;
+    case Kind::int64:
+      to += std::to_string(load_big_endian<std::int64_t>(value.begin()));
+      return;
+    case Kind::float32:
+      to += float_text(std::bit_cast<float>(load_big_endian<std::uint32_t>(value.begin())));
+      return;
+    case Kind::float64:
+      to += float_text(std::bit_cast<double>(load_big_endian<std::uint64_t>(value.begin())));
+      return;
+    case Kind::decimal:
+      return append_decimal_text(value, to);
+    case Kind::date:
+    case Kind::timestamp:
+    case Kind::timestamptz:
+      return append_time_text(kind, value, to);
+    case Kind::uuid:
+      return append_uuid_text(value, to);
+    case Kind::binary:
+      to += "\\x" + absl::BytesToHexString(value);
+      return;
+    case Kind::text:
+      to += value;
+  }
+}
+
+std::string undecodable_text(Kind kind, std::string_view value) {
+  return kind == Kind::text ? "\\x" + absl::BytesToHexString(value.substr(1)) : std::string(value.substr(1));
 }
 
 std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text, char delimiter) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/row.h"
 #include "model/schema.h"
 
 namespace tc {
@@ -24,8 +25,15 @@ void append_decimal_text(std::string_view value, std::string& to);
 void append_uuid_text(std::string_view value, std::string& to);
 /// For a date or either timestamp.
 void append_time_text(Kind kind, std::string_view value, std::string& to);
-/// For a text cell that is undecodable.
-[[nodiscard]] std::string undecodable_text(std::string_view value);
+/// For any kind.
+void append_text(Kind kind, std::string_view value, std::string& to);
+
+/// A cell of text that is invalid in its encoding, or of a decimal that holds the text of a value that does
+/// not fit.
+[[nodiscard]] inline bool is_undecodable(Kind kind, Cell cell) {
+  return (kind == Kind::text || kind == Kind::decimal) && cell.is_undecodable();
+}
+[[nodiscard]] std::string undecodable_text(Kind kind, std::string_view value);
 
 /// The encoding of a decimal, taken apart.
 struct DecimalParts {

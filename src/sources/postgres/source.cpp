@@ -15,7 +15,7 @@ class PostgresSource final : public Source {
  public:
   explicit PostgresSource(Options options) : options_(std::move(options)) {}
 
-  SourceReport check(const std::optional<Checkpoint>& stored, std::stop_token stop) override {
+  SourceReport check(const std::optional<PipelineState>& stored, std::stop_token stop) override {
     return Control(options_.endpoint, stop).with([&](pg::Connection& connection) {
       const Catalog catalog = CatalogReader(options_, read_charset(connection)).read(connection);
       const Slot slot(connection, options_.pipeline);
@@ -25,10 +25,10 @@ class PostgresSource final : public Source {
       if (std::ranges::all_of(report.findings, &Finding::is_warning)) {
         try {
           Walsender walsender(options_.endpoint, stop);
-          if (stored && !stored->resume.empty()) {
-            slot.require_no_gap(connection, walsender, *stored);
+          if (stored && !stored->checkpoint.resume.empty()) {
+            slot.require_no_gap(connection, walsender, stored->checkpoint);
             require_same_publication(options_, catalog.publication,
-                                     Resume::parse(stored->resume).publication_stamp);
+                                     Resume::parse(stored->checkpoint.resume).publication_stamp);
           }
         } catch (const Error& error) {
           if (error.kind() == ErrorKind::transient) throw;
@@ -42,8 +42,9 @@ class PostgresSource final : public Source {
       }
       report.findings.append_range(catalog.findings);
       for (const ChosenTable& table : catalog.tables) {
-        report.tables.push_back(
-            {.schema = std::make_shared<const Schema>(table.schema), .problem = table.problem});
+        report.tables.push_back({.schema = std::make_shared<const Schema>(table.schema),
+                                 .identity = std::to_string(table.oid),
+                                 .problem = table.problem});
       }
       return report;
     });

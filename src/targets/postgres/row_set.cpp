@@ -23,7 +23,7 @@ std::string array_header(Kind kind, std::size_t size) {
 }
 
 bool is_undecodable(const Schema& schema, std::size_t column, Cell cell) {
-  return schema.may_be_undecodable && schema.columns[column].kind == Kind::text && cell.is_undecodable();
+  return schema.may_be_undecodable && tc::is_undecodable(schema.columns[column].kind, cell);
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
       } else if (!is_undecodable(schema_, columns[at], cell)) {
         arrays[at] += cell.packed();
       } else if (schema_.is_key(columns[at])) {
-        append_cell(arrays[at], undecodable_text(cell.value()));
+        append_cell(arrays[at], undecodable_text(Kind::text, cell.value()));
       } else {
         append_big_endian(arrays[at], Cell::kNull);
       }
@@ -72,7 +72,8 @@ void RowSet::add_rescued(std::span<const Row> rows) {
     nlohmann::json rescued;
     for (std::size_t column = 0; column < cells.size(); ++column) {
       if (is_undecodable(schema_, column, cells[column]))
-        rescued[schema_.columns[column].name] = undecodable_text(cells[column].value());
+        rescued[schema_.columns[column].name] =
+            undecodable_text(schema_.columns[column].kind, cells[column].value());
     }
     if (rescued.is_null()) {
       append_big_endian(array, Cell::kNull);

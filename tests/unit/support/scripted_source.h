@@ -188,7 +188,7 @@ class ScriptedSource final : public Source {
  public:
   ScriptedSource(History& history, Faults& faults) : history_(history), faults_(faults) {}
 
-  SourceReport check(const std::optional<Checkpoint>& /*stored*/, std::stop_token /*stop*/) override {
+  SourceReport check(const std::optional<PipelineState>& /*stored*/, std::stop_token /*stop*/) override {
     return {};
   }
   void execute(const std::string& /*statement*/) override {}

@@ -22,8 +22,9 @@ class PostgresCapture final : public Capture {
       return start_.resume.empty() ? start_anew(connection, *walsender) : resume(connection, *walsender);
     });
     durable_ = lsn_of(start_.position);
-    catalog_ =
-        std::make_unique<CatalogWatch>(control_, options_, charset_, resume_.publication_stamp, state.tables);
+    catalog_ = std::make_unique<CatalogWatch>(
+        control_, options_, charset_, resume_.publication_stamp,
+        state.checkpoint.resume.empty() ? std::vector<TableRecord>() : state.tables);
     catalog_->refresh(stop);
     const CaptureParts parts{
         .options = options_, .charset = charset_, .slot = slot_, .control = control_, .catalog = *catalog_};

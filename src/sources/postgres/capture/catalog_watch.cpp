@@ -65,6 +65,7 @@ void CatalogWatch::read(pg::Connection& connection) {
     // A table with a problem may be unreadable, and gets a new copy in any case.
     Continuation continued = continue_lineage(connection, table.problem ? "" : was.lineage, catalog, table);
     SourceTable now{.schema = was.schema,
+                    .identity = std::to_string(table.oid),
                     .problem = table.problem,
                     .lineage = std::move(continued.lineage),
                     .discontinuity = std::move(continued.discontinuity),

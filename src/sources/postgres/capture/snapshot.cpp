@@ -21,11 +21,6 @@ struct Part {
   std::string condition;
 };
 
-Error changed_meanwhile(const Schema& schema) {
-  return {ErrorKind::transient, std::format("{} was altered as its copy began.", schema.name.text()),
-          "Nothing: the copy starts again."};
-}
-
 /// Waits for the transactions that have written to the table by now. What they wrote before the table was
 /// published is not in the log, and one whose commit was already read may not be visible yet.
 void wait_for_writers(pg::Connection& connection, const ChosenTable& table, const std::stop_token& stop) {
@@ -82,7 +77,7 @@ std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& tabl
     const auto now = attributes.find(leaf.relation.oid);
     if (size.oid("r") != leaf.relation.oid || now == attributes.end() ||
         !std::ranges::equal(now->second, leaf.relation.attributes, {}, shape, shape)) {
-      throw changed_meanwhile(table.schema);
+      throw altered_at_copy(table.schema);
     }
     const auto bytes = static_cast<std::uint64_t>(size.number("bytes"));
     const std::uint64_t count = std::max<std::uint64_t>(1, (bytes + kPartBytes - 1) / kPartBytes);
@@ -239,7 +234,7 @@ Snapshots::Snapshots(CaptureParts parts)
 
 std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, std::stop_token stop) {
   std::shared_ptr<const ChosenTable> table = parts_.catalog.find(*schema);
-  if (!table) throw changed_meanwhile(*schema);
+  if (!table) throw altered_at_copy(*schema);
   return std::make_unique<TableSnapshot>(*this, std::move(table), std::move(stop));
 }
 

@@ -124,7 +124,7 @@ bool ColumnEncoder::append(Cell cell) {
     ok(builder_->AppendNull());
     return true;
   }
-  if (source_.kind == Kind::text && cell.is_undecodable()) {
+  if (is_undecodable(source_.kind, cell)) {
     ok(is_key_ && !column_.is_list ? as<arrow::BinaryBuilder>(*builder_).Append(exact_text(cell))
                                    : builder_->AppendNull());
     return false;
@@ -179,14 +179,9 @@ bool ColumnEncoder::append_json(std::string_view text) {
 }
 
 std::string ColumnEncoder::exact_text(Cell cell) const {
-  if (source_.kind == Kind::text)
-    return cell.is_undecodable() ? undecodable_text(cell.value()) : std::string(cell.value());
+  if (is_undecodable(source_.kind, cell)) return undecodable_text(source_.kind, cell.value());
   std::string text;
-  if (source_.kind == Kind::decimal) {
-    append_decimal_text(cell.value(), text);
-  } else {
-    append_time_text(source_.kind, cell.value(), text);
-  }
+  append_text(source_.kind, cell.value(), text);
   return text;
 }
 

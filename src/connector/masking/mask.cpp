@@ -1,0 +1,155 @@
+#include "connector/masking/mask.h"
+
+#include <absl/strings/escaping.h>
+#include <openssl/hmac.h>
+
+#include <algorithm>
+#include <format>
+
+#include "model/value_text.h"
+
+namespace tc {
+namespace {
+
+using Action = ColumnRule::Action;
+
+/// A number's text with just that scale. Nothing if it is no plain number, or would lose a digit.
+std::optional<std::string> scaled(std::string_view text, int precision, int scale) {
+  const std::string_view sign = text.substr(0, text.starts_with('-') ? 1 : 0);
+  text.remove_prefix(sign.size());
+  std::string_view whole = text.substr(0, text.find('.'));
+  std::string fraction(text.substr(std::min(text.size(), whole.size() + 1)));
+  const auto is_number = [](std::string_view part) {
+    return part.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  if (whole.empty() || !is_number(whole) || !is_number(fraction)) return std::nullopt;
+  whole.remove_prefix(std::min(whole.size(), whole.find_first_not_of('0')));
+  fraction.erase(fraction.find_last_not_of('0') + 1);
+  if (std::ssize(whole) > precision - scale || std::ssize(fraction) > scale) return std::nullopt;
+  const bool is_zero = whole.empty() && fraction.empty();
+  fraction.resize(static_cast<std::size_t>(scale), '0');
+  return std::format("{}{}{}{}", is_zero ? "" : sign, whole.empty() ? "0" : whole, scale > 0 ? "." : "",
+                     fraction);
+}
+
+}  // namespace
+
+Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen,
+           std::string_view hash_key)
+    : source_(std::move(source)), result_(source_), hash_key_(hash_key) {
+  if (chosen.empty()) return;
+  const auto rule_of = [&](const Column& column) {
+    return chosen.contains(column.id) ? chosen.at(column.id) : nullptr;
+  };
+  Schema result = *source_;
+  std::erase_if(result.computed, [&](const Column& column) {
+    return rule_of(column) && rule_of(column)->action == Action::omit;
+  });
+  for (const Column& column : result.computed) {
+    if (const ColumnRule* rule = rule_of(column)) check(column, *rule, /*is_key=*/false, result);
+  }
+  result.columns.clear();
+  for (std::size_t at = 0; at < source_->columns.size(); ++at) {
+    const Column& column = source_->columns[at];
+    const ColumnRule* rule = rules_.emplace_back(rule_of(column));
+    std::ranges::replace(result.key, at, result.columns.size());
+    if (rule != nullptr) check(column, *rule, source_->is_key(at), result);
+    if (rule == nullptr || rule->action != Action::omit)
+      result.columns.push_back(rule == nullptr ? column : treated(column, *rule));
+    if (rule != nullptr && rule->action == Action::decimal) result.may_be_undecodable = true;
+  }
+  if (result.columns.empty()) {
+    problem_ = {.cause = std::format("Every column of {} is omitted.", result.name.text()),
+                .fix = "Add it to source.exclude."};
+  }
+  result_ = std::make_shared<const Schema>(std::move(result));
+}
+
+void Mask::check(const Column& column, const ColumnRule& rule, bool is_key, const Schema& result) {
+  const auto refuse = [&](std::string_view why, std::string fix) {
+    problem_ = {.cause = std::format("The entry {} of source.columns cannot hold for {}: its column {} {}.",
+                                     rule.pattern, source_->name.text(), column.name, why),
+                .fix = std::move(fix)};
+  };
+  if (is_key && (rule.action == Action::omit || rule.action == Action::decimal))
+    refuse("is part of the key", "Use hash, text or bigint for it, or remove the entry.");
+  if (rule.action == Action::bigint && (column.kind < Kind::int16 || column.kind > Kind::int64))
+    refuse("is not an integer", "Use text or decimal for it.");
+  for (const Column& generated : result.computed) {
+    if (generated.id == column.id || generated.expression.contains(column.name))
+      refuse(std::format("is needed as it is for the target to generate {}", generated.name),
+             "Omit the generated column.");
+  }
+}
+
+Column Mask::treated(const Column& column, const ColumnRule& rule) const {
+  Column result{.id = column.id,
+                .name = column.name,
+                .declared_type = "text",
+                .knows_older_rows = column.knows_older_rows};
+  if (rule.action == Action::bigint) {
+    result.kind = Kind::int64;
+    result.declared_type = "bigint";
+  } else if (rule.action == Action::decimal) {
+    result.kind = Kind::decimal;
+    result.shape = {.precision = rule.precision, .scale = rule.scale};
+    result.declared_type = std::format("numeric({},{})", rule.precision, rule.scale);
+  }
+  // Under another key, every row has another hash.
+  result.treatment =
+      rule.action == Action::hash ? "hash " + hash("twincommit").substr(0, 8) : result.declared_type;
+  if (column.older_value) {
+    std::string given;
+    std::string value;
+    append_parsed(column.kind, *column.older_value, given);
+    append_value(column.kind, given, rule, value);
+    if (result.kind == Kind::decimal && value.starts_with(Cell::kUndecodable))
+      result.knows_older_rows = false;
+    if (result.knows_older_rows) append_text(result.kind, value, result.older_value.emplace());
+  }
+  return result;
+}
+
+std::string Mask::hash(std::string_view bytes) const {
+  std::array<unsigned char, 32> digest{};
+  if (::HMAC(::EVP_sha256(), hash_key_.begin(), static_cast<int>(hash_key_.size()),
+             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data(),
+             nullptr) == nullptr)
+    throw std::runtime_error("OpenSSL has no HMAC-SHA-256");
+  return absl::BytesToHexString(bytes_of(digest));
+}
+
+void Mask::append_value(Kind kind, std::string_view value, const ColumnRule& rule, std::string& to) const {
+  const bool is_undecodable = kind == Kind::text && value.starts_with(Cell::kUndecodable);
+  if (rule.action == Action::hash && (kind == Kind::binary || kind == Kind::text)) {
+    to += hash(value.substr(is_undecodable ? 1 : 0));
+    return;
+  }
+  if (rule.action == Action::text) return append_text(kind, value, to);
+  std::string text = is_undecodable ? undecodable_text(kind, value) : "";
+  if (!is_undecodable) append_text(kind, value, text);
+  if (rule.action == Action::hash) {
+    to += hash(text);
+  } else if (rule.action == Action::bigint) {
+    append_parsed(Kind::int64, text, to);
+  } else if (const auto number = scaled(text, rule.precision, rule.scale)) {
+    append_parsed(Kind::decimal, *number, to);
+  } else {
+    to += Cell::kUndecodable + text;
+  }
+}
+
+void Mask::apply(std::span<const Cell> cells, std::string& to) const {
+  begin_row(to, result_->columns.size());
+  for (std::size_t at = 0; at < cells.size(); ++at) {
+    const ColumnRule* rule = rules_[at];
+    if (rule != nullptr && rule->action == Action::omit) continue;
+    if (rule == nullptr || !cells[at].has_value()) {
+      to += cells[at].packed();
+    } else {
+      append_cell_with(to, [&] { append_value(source_->columns[at].kind, cells[at].value(), *rule, to); });
+    }
+  }
+}
+
+}  // namespace tc

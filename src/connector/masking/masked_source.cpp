@@ -1,0 +1,177 @@
+#include "connector/masking/masked_source.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <mutex>
+
+#include "connector/masking/masker.h"
+#include "io/log.h"
+
+namespace tc {
+namespace {
+
+using MaskPtr = std::shared_ptr<const Mask>;
+
+class MaskedSnapshot final : public Snapshot {
+ public:
+  MaskedSnapshot(std::unique_ptr<Snapshot> inner, MaskPtr mask)
+      : inner_(std::move(inner)), mask_(std::move(mask)) {}
+
+  [[nodiscard]] std::size_t parts() const override { return inner_->parts(); }
+  void release() override { inner_->release(); }
+  [[nodiscard]] bool holds(const Commit& commit) const override { return inner_->holds(commit); }
+  [[nodiscard]] Position whole_from() const override { return inner_->whole_from(); }
+
+  void read(std::size_t part, bool native, const RowSink& sink) override {
+    std::vector<Cell> cells;
+    std::string masked;
+    inner_->read(part, native, [&](std::string_view rows, std::size_t count) {
+      while (!rows.empty()) {
+        rows.remove_prefix(split_row(rows, cells).size());
+        mask_->apply(cells, masked);
+      }
+      sink(masked, count);
+      recycle(masked, kMiB);
+    });
+  }
+
+ private:
+  std::unique_ptr<Snapshot> inner_;
+  MaskPtr mask_;
+};
+
+/// Stands between a capture and its sink.
+class MaskedCapture final : public Capture, private LogSink {
+ public:
+  MaskedCapture(std::unique_ptr<Capture> inner, Masker masker)
+      : inner_(std::move(inner)), masker_(std::move(masker)) {}
+
+  [[nodiscard]] Checkpoint start() const override { return inner_->start(); }
+  LogGauges tend() override { return inner_->tend(); }
+  [[nodiscard]] Position head() override { return inner_->head(); }
+  void acknowledge(Position durable) override { inner_->acknowledge(durable); }
+  void finish() override { inner_->finish(); }
+
+  [[nodiscard]] std::string resume_state(const Commit& commit, std::string_view cursor) const override {
+    return inner_->resume_state(commit, cursor);
+  }
+
+  void follow(LogSink& sink) override {
+    sink_ = &sink;
+    inner_->follow(*this);
+  }
+
+  [[nodiscard]] std::unique_ptr<Snapshot> snapshot(const SchemaPtr& schema, std::stop_token stop) override {
+    std::unique_lock lock(mutex_);
+    const auto found = masks_.find(schema->number);
+    if (found == masks_.end()) throw altered_at_copy(*schema);
+    const MaskPtr mask = found->second;
+    lock.unlock();
+    std::unique_ptr<Snapshot> rows = inner_->snapshot(mask->source(), std::move(stop));
+    return mask->result() == mask->source() ? std::move(rows)
+                                            : std::make_unique<MaskedSnapshot>(std::move(rows), mask);
+  }
+
+ private:
+  [[nodiscard]] Mark mark(TxnId txn) override { return sink_->mark(txn); }
+  void rollback_to(TxnId txn, Mark mark) override { sink_->rollback_to(txn, mark); }
+  void abort(TxnId txn) override { sink_->abort(txn); }
+  void pause(bool caught_up) override { sink_->pause(caught_up); }
+
+  void commit(const Commit& commit, std::string_view cursor,
+              std::span<const SchemaNumber> unreadable) override {
+    sink_->commit(commit, cursor, unreadable);
+  }
+
+  void change(TxnId txn, const Change& change) override {
+    const auto found = masks_.find(change.schema);
+    if (found == masks_.end()) return;
+    const Mask& mask = *found->second;
+    if (mask.result() == mask.source()) return sink_->change(txn, change);
+    const auto masked = [&](Row row, std::string& to) -> Row {
+      recycle(to, kMiB);
+      if (row.empty()) return row;
+      split_row(row, cells_);
+      mask.apply(cells_, to);
+      return to;
+    };
+    sink_->change(txn, {.op = change.op,
+                        .schema = change.schema,
+                        .before = masked(change.before, before_),
+                        .after = masked(change.after, after_)});
+  }
+
+  void tables(std::vector<SourceTable> tables) override {
+    absl::flat_hash_map<SchemaNumber, MaskPtr> masks;
+    for (SourceTable& table : tables) {
+      MaskPtr mask = masker_.mask(table);
+      if (!table.problem) masks[table.schema->number] = std::move(mask);
+    }
+    if (!std::exchange(has_reading_, true)) {
+      for (const Finding& finding : masker_.unused_rules()) log::warning(finding.cause, {.fix = finding.fix});
+    }
+    {
+      const std::scoped_lock lock(mutex_);
+      masks_ = std::move(masks);
+    }
+    sink_->tables(std::move(tables));
+  }
+
+  std::unique_ptr<Capture> inner_;
+  Masker masker_;
+  LogSink* sink_ = nullptr;
+  bool has_reading_ = false;
+  /// Of the tables that have no problem. The thread that follows writes it, under the mutex.
+  absl::flat_hash_map<SchemaNumber, MaskPtr> masks_;
+  std::mutex mutex_;
+  std::vector<Cell> cells_;
+  std::string before_;
+  std::string after_;
+};
+
+class MaskedSource final : public Source {
+ public:
+  MaskedSource(std::unique_ptr<Source> inner, ColumnRules rules)
+      : inner_(std::move(inner)), rules_(std::move(rules)) {}
+
+  void execute(const std::string& statement) override { inner_->execute(statement); }
+  [[nodiscard]] LogGauges gauges(const Checkpoint& checkpoint) override { return inner_->gauges(checkpoint); }
+  [[nodiscard]] std::string describe(Position position) const override { return inner_->describe(position); }
+  void drop(bool evict) override { inner_->drop(evict); }
+
+  [[nodiscard]] SourceReport check(const std::optional<PipelineState>& stored,
+                                   std::stop_token stop) override {
+    Masker masker(rules_);
+    std::optional<PipelineState> own = stored;
+    if (own) recall(*own, masker);
+    SourceReport report = inner_->check(own, std::move(stop));
+    for (SourceTable& table : report.tables) masker.mask(table);
+    report.findings.append_range(masker.unused_rules());
+    return report;
+  }
+
+  [[nodiscard]] std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
+    Masker masker(rules_);
+    PipelineState own = state;
+    recall(own, masker);
+    std::unique_ptr<Capture> capture = inner_->open(own, std::move(stop));
+    if (rules_.rules.empty()) return capture;
+    return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
+  }
+
+ private:
+  static void recall(PipelineState& state, Masker& masker) {
+    for (TableRecord& record : state.tables) masker.recall(record.lineage);
+  }
+
+  std::unique_ptr<Source> inner_;
+  ColumnRules rules_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> with_column_rules(std::unique_ptr<Source> source, ColumnRules rules) {
+  return std::make_unique<MaskedSource>(std::move(source), std::move(rules));
+}
+
+}  // namespace tc
