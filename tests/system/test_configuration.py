@@ -29,7 +29,7 @@ def test_a_mistyped_key_gives_its_line_and_the_nearest_key(pipeline: Pipeline) -
     [
         ("source", "password", "${NEVER_SET_ANYWHERE}", "NEVER_SET_ANYWHERE"),
         ("source", "type", "gopher", "type"),
-        ("source", "columns", {"public.item.note": "scramble"}, "scramble"),
+        ("source", "columns", {"public.item.note": "scramble"}, "public.item.note"),
         ("source", "columns", {"public.item.note": "decimal(2,x)"}, "decimal"),
         ("source", "columns", {"note": "omit"}, "note"),
         ("source", "columns", {"public.item.note": "hash"}, "hash_key"),

@@ -179,7 +179,8 @@ def test_a_table_of_the_users_is_altered_in_place_but_never_made_anew(pipeline: 
 
     before = pipeline.target.rows("select * from item order by id")
     pipeline.source.execute(
-        "alter table item alter n type date using '2024-01-01'; insert into other values (2)"
+        "alter table item alter n drop default, alter n type date using '2024-01-01';"
+        " insert into other values (2)"
     )
     pipeline.once().assert_refused("public.item")
     assert pipeline.table("public.item")["state"] == "blocked"

@@ -177,6 +177,10 @@ class Lake(AnyPipeline):
                 continue
             for reader, read in self.readers.items():
                 content = read(entry, "true")
+                if self.kind is Kind.PARQUET and self.may_have_past_columns:
+                    # It has no schema but its files', so a column that came after the last row reads as null.
+                    for column in {column.name for column in table.columns} - set(content.column_names):
+                        content = content.append_column(column, pa.nulls(content.num_rows))
                 if difference := (
                     table.difference_from_changed_log(content)
                     if self.kind.is_log and self.may_have_past_columns
