@@ -437,12 +437,12 @@ def test_a_copy_may_change_the_types_of_columns(catalog: Catalog) -> None:
 
 def test_spark_compacts_through_the_catalog_beside_a_busy_pipeline(bank: Catalog, spark: Spark) -> None:
     lake = bank.lake
-    name, settings = ".".join(bank.name("transfer")), bank.spark_settings(lake.name)
+    name, settings = ".".join((lake.name, *bank.name("transfer"))), bank.spark_settings(lake.name)
     lake.settings["commit_interval"] = "2s"
     instance = lake.stream()
     # By default Spark gives up after losing five races.
     patience = "'commit.retry.num-retries' = '50', 'commit.retry.max-wait-ms' = '500'"
-    spark.sql(f"alter table {lake.name}.{name} set tblproperties ({patience})", settings)
+    spark.sql(f"alter table {name} set tblproperties ({patience})", settings)
     with transfers(lake.source):
         for _ in range(3):
             wait_for_new_transfers(lake, instance)
