@@ -2,14 +2,11 @@
 
 # The last metastore that has get_table, which Spark and pyiceberg call.
 readonly METASTORE=org.apache.hive:hive-standalone-metastore-server:4.0.0:tar.gz:bin
-readonly THRIFT=thrift==0.25.0 # for pyiceberg's Hive client
 
-# Follows need_python.
 need_catalogs() {
   local prefix=$ENV/catalogs plugin=org.apache.maven.plugins:maven-dependency-plugin:3.8.1 pins
   local maven=(run_maven --batch-mode --quiet -Dmaven.repo.local="$ENV/cache/maven" --file tools/catalogs/pom.xml)
   need_conda_environment java "$JAVA"
-  "$ENV/main/bin/uv" pip install --quiet --system-certs --python "$PYTHON" "$THRIFT"
   pins=$(cat tools/catalogs/{install.sh,pom.xml,*.java} | sha256sum)
   is_current "$prefix" "$pins" && return
   say "installing a REST catalog and a Hive metastore from Maven Central into ${prefix#"$ROOT"/}"
