@@ -142,6 +142,7 @@ void LogFollower::stream() {
 }
 
 void LogFollower::feed(std::string_view message) {
+  decoder_->pass(position_);
   const std::optional<EndedTransaction> ended = decoder_->feed(message);
   if (!ended) return;
   const auto xid = static_cast<Xid>(ended->commit.txn);

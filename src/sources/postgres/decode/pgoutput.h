@@ -50,6 +50,8 @@ class PgoutputDecoder {
 
   /// Changes to relations that are not among these are passed over.
   void set_layouts(Layouts layouts);
+  /// Commits before `position` are of no more interest. A streamed transaction does not tell where it will commit.
+  void pass(Lsn position) { earliest_commit_ = std::max(earliest_commit_, position); }
   /// Whether a transaction that has not ended has changed one of them.
   [[nodiscard]] bool is_reading(const std::set<Oid>& relations) const;
   [[nodiscard]] std::optional<EndedTransaction> feed(std::string_view message);
