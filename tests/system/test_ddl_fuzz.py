@@ -65,7 +65,7 @@ def test_random_history(lab: Lab, seed: int, record_property: Callable[[str, obj
     if random.random() < 0.3:
         fleet.pipelines[POSTGRES].config["batch"] = {"max_rows": 1}
     for lake in fleet.lakes:  # the seeds take turns with the readers
-        reader = random.choice([name for name in lake.readers if name != "Spark"])
+        reader = random.choice(list(lake.readers))
         lake.readers = {reader: lake.readers[reader]}
 
     with source.connect() as connection:

@@ -43,6 +43,7 @@ class Fleet:
         self._histories: dict[tuple[Kind, str], dict[tuple[str, int], Counter[str]]] = {}
         for lake in self.lakes:
             lake.may_have_past_columns = True
+            lake.readers.pop("Spark", None)  # it is too slow for so many readings
 
     def each[T](self, work: Callable[[AnyPipeline], T]) -> dict[str, T]:
         with ThreadPoolExecutor(len(self.pipelines)) as pool:
