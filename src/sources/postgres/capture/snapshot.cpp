@@ -180,8 +180,12 @@ class Snapshots::TableSnapshot final : public Snapshot {
     if (parts_.size() == 1) return read_with(leader_->connection(), parts_[part], native, sink);
     // The import fails once the leader is gone. Until then its lock keeps the table as it is.
     Reader reader(owner_, stop_);
-    reader.connection().run(begin_and_lock({parts_[part].leaf->relation.name}) + "SET TRANSACTION SNAPSHOT " +
-                            pg::literal(name_));
+    reader.connection().run(begin_and_lock({parts_[part].leaf->relation.name}));
+    try {
+      reader.connection().run("SET TRANSACTION SNAPSHOT " + pg::literal(name_));
+    } catch (const pg::ServerError&) {
+      throw altered_at_copy(table_->schema);  // The leader has given way to DDL.
+    }
     read_with(reader.connection(), parts_[part], native, sink);
     reader.finish();
   }

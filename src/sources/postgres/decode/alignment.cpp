@@ -20,6 +20,26 @@ struct Sent {
   std::int32_t modifier = 0;
 };
 
+std::vector<Sent> read_columns(WireReader& wire, const Charset& charset) {
+  std::vector<Sent> sent(wire.number<std::uint16_t>());
+  for (Sent& column : sent) {
+    column.identifies = (wire.number<std::uint8_t>() & 1U) != 0;
+    charset.append(wire.text(), column.name);
+    column.type = wire.number<Oid>();
+    column.modifier = wire.number<std::int32_t>();
+  }
+  return sent;
+}
+
+/// For a field that has a column.
+bool can_be_read(const Sent& column, const Field& field, const Schema& schema, bool is_settled) {
+  const bool is_same = is_settled ? column.name == schema.columns[field.column].name &&
+                                        column.type == field.type && column.modifier == field.modifier
+                                  : keeps_values(column.type, field.type);
+  // Under a wider identity than the present one, our key need not have been unique.
+  return is_same && (column.identifies ? field.identifies : !schema.is_key(field.column));
+}
+
 /// A column cannot pass from one family of types to another without a rewrite. Zero for one that might.
 Oid family_of(Oid type) {
   // boolean, bytea, the integers, text, the floats, date, timestamp, numeric and uuid.
@@ -74,13 +94,7 @@ std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn com
   const auto is_key = [&](const auto& formula) { return schema.is_key(formula->column); };
   if (!logs_whole_rows && (schema.key.empty() || std::ranges::any_of(layout.formulas, is_key)))
     return std::nullopt;
-  std::vector<Sent> sent(wire.number<std::uint16_t>());
-  for (Sent& column : sent) {
-    column.identifies = (wire.number<std::uint8_t>() & 1U) != 0;
-    charset.append(wire.text(), column.name);
-    column.type = wire.number<Oid>();
-    column.modifier = wire.number<std::int32_t>();
-  }
+  const std::vector<Sent> sent = read_columns(wire, charset);
 
   std::vector<const Field*> fields;
   for (const Field& field : layout.fields) {
@@ -93,17 +107,9 @@ std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn com
   for (std::size_t at = 0; at < sent.size(); ++at) {
     const Sent& column = sent[at];
     const Field& field = aligned.fields.emplace_back(*(*matched)[at]);
-    if (field.dropped != 0) {
-      if (column.identifies && !logs_whole_rows) return std::nullopt;
-      continue;
-    }
-    const bool is_same = commit < layout.settled
-                             ? keeps_values(column.type, field.type)
-                             : column.name == schema.columns[field.column].name &&
-                                   column.type == field.type && column.modifier == field.modifier;
-    // Under a wider identity than the present one, our key need not have been unique.
-    if (!is_same || (column.identifies ? !field.identifies : schema.is_key(field.column)))
-      return std::nullopt;
+    const bool fits = field.dropped != 0 ? logs_whole_rows || !column.identifies
+                                         : can_be_read(column, field, schema, commit >= layout.settled);
+    if (!fits) return std::nullopt;
   }
   for (const Field* field : fields) {
     if (field->dropped != 0 || (!sent.empty() && field <= matched->back())) continue;

@@ -139,8 +139,8 @@ void Maintainer::sweep(const TableName& name, OpenTable& table) {
     std::vector<std::string> orphans;
     for (std::string& file : files) {
       const bool is_expired = uses.expired.contains(file);
-      if (uses.needed.contains(file) || !(is_expired || epoch_of_file(file).value_or(INT64_MAX) <= epoch_))
-        continue;
+      const bool is_ours = epoch_of_file(file).value_or(INT64_MAX) <= epoch_;
+      if (uses.needed.contains(file) || (!is_expired && !is_ours)) continue;
       (is_expired || fences ? useless : orphans).push_back(std::move(file));
     }
     side_by_side(useless.size(), kRemovalsAtOnce,

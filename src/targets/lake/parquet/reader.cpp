@@ -80,6 +80,26 @@ ArrayPtr as_ours(const ArrayPtr& array, const LakeColumn& column) {
   return arrow::compute::Cast(*array, type, arrow::compute::CastOptions::Safe(), &context).ValueOr(nullptr);
 }
 
+/// The leaves of the wanted columns that the file has, and the place of each among `columns`. Each of ours
+/// has one.
+std::pair<std::vector<int>, std::vector<std::size_t>> find_leaves(const parquet::SchemaDescriptor& schema,
+                                                                  std::span<const LakeColumn> columns,
+                                                                  std::span<const std::size_t> wanted) {
+  std::vector<int> leaves;
+  std::vector<std::size_t> places;
+  for (int leaf = 0; leaf < schema.num_columns(); ++leaf) {
+    const parquet::schema::Node& field = *schema.GetColumnRoot(leaf);
+    const auto found = std::ranges::find_if(wanted, [&](std::size_t at) {
+      return columns[at].goes_by_id && field.field_id() >= 0 ? columns[at].id == field.field_id()
+                                                             : columns[at].stored_name == field.name();
+    });
+    if (found == wanted.end() || std::ranges::contains(places, *found)) continue;
+    leaves.push_back(leaf);
+    places.push_back(*found);
+  }
+  return {std::move(leaves), std::move(places)};
+}
+
 }  // namespace
 
 ParquetReader::ParquetReader(ObjectStore& store, const std::string& folder, const DataFile& file)
@@ -105,19 +125,7 @@ void ParquetReader::scan(std::span<const LakeColumn> columns, const OnArrays& on
 void ParquetReader::scan(std::span<const LakeColumn> columns, std::span<const std::size_t> wanted,
                          std::span<const std::uint32_t> rows, const OnArrays& on_arrays) {
   const auto metadata = reader_->parquet_reader()->metadata();
-  // Each of our columns has one leaf.
-  std::vector<int> leaves;
-  std::vector<std::size_t> places;
-  for (int leaf = 0; leaf < metadata->num_columns(); ++leaf) {
-    const parquet::schema::Node& field = *metadata->schema()->GetColumnRoot(leaf);
-    const auto found = std::ranges::find_if(wanted, [&](std::size_t at) {
-      return columns[at].goes_by_id && field.field_id() >= 0 ? columns[at].id == field.field_id()
-                                                             : columns[at].stored_name == field.name();
-    });
-    if (found == wanted.end() || std::ranges::contains(places, *found)) continue;
-    leaves.push_back(leaf);
-    places.push_back(*found);
-  }
+  const auto [leaves, places] = find_leaves(*metadata->schema(), columns, wanted);
   const auto arrays_of = [&](const arrow::RecordBatch& batch) {
     std::vector<ArrayPtr> arrays(columns.size());
     for (const auto& [at, array] : std::views::zip(places, batch.columns())) {
