@@ -44,7 +44,7 @@ tc_library(tc_model model absl::strings absl::time nlohmann_json::nlohmann_json)
 tc_library(tc_io io tc_model spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
 tc_library(tc_connector connector tc_io absl::flat_hash_map absl::strings OpenSSL::Crypto)
 tc_library(tc_postgres_client clients/postgres tc_io PostgreSQL::PostgreSQL absl::strings ${XXHASH})
-tc_library(tc_postgres_source sources/postgres tc_connector tc_postgres_client absl::inlined_vector simdutf::simdutf)
+tc_library(tc_postgres_source sources/postgres tc_connector tc_postgres_client simdutf::simdutf)
 tc_library(tc_postgres_target targets/postgres tc_connector tc_postgres_client)
 tc_library(tc_azure_client clients/azure tc_io Azure::azure-identity Azure::azure-storage-blobs)
 tc_library(tc_lake_target targets/lake tc_connector tc_azure_client Parquet::parquet_shared Arrow::arrow_shared

@@ -3,8 +3,6 @@
 // Decodes pgoutput's protocol 2. A small transaction comes whole, after its commit. A large one is
 // streamed in blocks while it runs, between other transactions, and ends in a commit or an abort.
 
-#include <absl/container/inlined_vector.h>
-
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -32,7 +30,7 @@ struct EndedTransaction {
   bool may_follow_ddl = false;
   std::vector<SchemaNumber> unreadable;
   /// Those that it has changed. One may be there twice.
-  absl::InlinedVector<Oid, 4> relations;
+  std::vector<Oid> relations;
 
   [[nodiscard]] bool touches(const std::set<Oid>& some) const {
     return std::ranges::any_of(relations, [&](Oid relation) { return some.contains(relation); });
@@ -50,7 +48,8 @@ class PgoutputDecoder {
 
   /// Changes to relations that are not among these are passed over.
   void set_layouts(Layouts layouts);
-  /// Commits before `position` are of no more interest. A streamed transaction does not tell where it will commit.
+  /// Commits before `position` are of no more interest. A streamed transaction does not tell where it will
+  /// commit.
   void pass(Lsn position) { earliest_commit_ = std::max(earliest_commit_, position); }
   /// Whether a transaction that has not ended has changed one of them.
   [[nodiscard]] bool is_reading(const std::set<Oid>& relations) const;
