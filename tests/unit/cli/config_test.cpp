@@ -67,7 +67,8 @@ TEST(Config, NamesTheLineAndTheNearestKey) {
 }
 
 TEST(Config, RefusesWhatItWouldOtherwiseIgnore) {
-  EXPECT_THAT(refusal_with("  columns: {a.b.c: omit}"), HasSubstr("not supported"));
+  EXPECT_THAT(refusal_with("  columns: {a.b: omit}"), HasSubstr("schema.table.column"));
+  EXPECT_THAT(refusal_with("  columns: {a.b.c: hash}"), HasSubstr("hash_key"));
   EXPECT_THAT(refusal_with("  exclude: [secrets]"), HasSubstr("without a schema"));
   EXPECT_THAT(refusal_with("  exclude: a.b, a.c"), HasSubstr("several tables"));
   EXPECT_THAT(refusal_with("  tables: []"), HasSubstr("empty"));
