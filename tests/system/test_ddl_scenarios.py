@@ -1,24 +1,15 @@
 """The `ddl-` scenarios come out right in every kind of target, whenever the replicator gets to see them."""
 
-import os
 import zlib
-from pathlib import Path
 
 import pytest
 
 from tests.system.support.fleet import POSTGRES, Fleet
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
-from tests.system.support.scenario import OWN_FOLDER, Scenario, scenarios_in
+from tests.system.support.scenario import Scenario, named_scenarios
 
-FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
-SCENARIOS = [
-    pytest.param(scenario, id=f"{origin}-{scenario.path.stem}")
-    for origin, folder in (("own", OWN_FOLDER), ("further", FURTHER_FOLDER))
-    if folder
-    for scenario in scenarios_in(Path(folder))
-    if scenario.changes_schema
-]
+SCENARIOS = named_scenarios(changing_schema=True)
 WAYS = ["step by step", "live", "while down"]
 DEAL = [
     [Kind.MERGE, Kind.ICEBERG2_APPEND],
@@ -28,7 +19,7 @@ DEAL = [
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
 def test_scenario(lab: Lab, scenario: Scenario, way: str, full: bool) -> None:
     """Short of --full, the kinds of lake are dealt out among the ways."""
     dealt = DEAL[(zlib.crc32(scenario.path.name.encode()) + WAYS.index(way)) % len(DEAL)]

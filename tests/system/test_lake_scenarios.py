@@ -1,23 +1,14 @@
 """After each part of a scenario file, every reader finds the source's rows in each kind of lake."""
 
-import os
 import zlib
-from pathlib import Path
 
 import pytest
 
 from tests.system.support.lab import Lab
 from tests.system.support.lake import MAIN_KINDS, MIRROR_KINDS, Kind, Lake
-from tests.system.support.scenario import OWN_FOLDER, Scenario, scenarios_in
+from tests.system.support.scenario import OWN_FOLDER, Scenario, named_scenarios
 
-FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
-SCENARIOS = [
-    pytest.param(scenario, id=f"{origin}-{scenario.path.stem}")
-    for origin, folder in (("own", OWN_FOLDER), ("further", FURTHER_FOLDER))
-    if folder
-    for scenario in scenarios_in(Path(folder))
-    if not scenario.changes_schema
-]
+SCENARIOS = named_scenarios(changing_schema=False)
 ICEBERG_DEAL = [(Kind.ICEBERG2_MERGE, Kind.ICEBERG3_APPEND), (Kind.ICEBERG3_MERGE, Kind.ICEBERG2_APPEND)]
 
 
@@ -38,7 +29,7 @@ def own(name: str) -> Scenario:
     return Scenario(OWN_FOLDER / f"{name}.sql")
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
 def test_scenario(lab: Lab, scenario: Scenario, full: bool) -> None:
     """Short of --full, the scenarios are dealt out among the kinds of Iceberg."""
     source = lab.source(options=scenario.source_options)

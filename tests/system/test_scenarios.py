@@ -1,17 +1,15 @@
 """After each part of a scenario file, the target equals the source."""
 
-import os
 from pathlib import Path
 
 import pytest
 
 from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Pipeline
-from tests.system.support.scenario import OWN_FOLDER, Scenario, scenarios_in
+from tests.system.support.scenario import FURTHER_FOLDER, OWN_FOLDER, Scenario, scenarios_in
 from tools.compare import user_tables
 
 OWN = scenarios_in(OWN_FOLDER)
-FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
 FURTHER = (
     scenarios_in(Path(FURTHER_FOLDER))
     if FURTHER_FOLDER

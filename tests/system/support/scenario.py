@@ -1,5 +1,6 @@
 """Reads scenario files. tests/system/scenarios/README.md has the format."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from tests.system.support.pipeline import Pipeline
 
 OWN_FOLDER = Path(__file__).parent.parent / "scenarios"
+FURTHER_FOLDER = os.environ.get("TWINCOMMIT_SCENARIOS")
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,14 @@ def scenarios_in(folder: Path) -> list[Scenario]:
     if not paths:
         raise FileNotFoundError(f"{folder} holds no scenario files")
     return [Scenario(path) for path in paths]
+
+
+def named_scenarios(*, changing_schema: bool) -> dict[str, Scenario]:
+    """Our own and the further ones of one sort, each under an id for its test."""
+    return {
+        f"{origin}-{scenario.path.stem}": scenario
+        for origin, folder in (("own", OWN_FOLDER), ("further", FURTHER_FOLDER))
+        if folder
+        for scenario in scenarios_in(Path(folder))
+        if scenario.changes_schema == changing_schema
+    }
