@@ -18,7 +18,8 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident,
    WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i')::text AS identity_index,
   (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p') AS key_constraint,
   pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS may_alter,
-  has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS may_read,
+  -- Null for a table that has been dropped since the snapshot. The next reading shows that.
+  (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')) IS NOT FALSE AS may_read,
   c.relrowsecurity AND row_security_active(c.oid) AS hides_rows, r.oid AS listing, {}
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   LEFT JOIN pg_inherits h ON c.relispartition AND h.inhrelid = c.oid AND NOT h.inhdetachpending
