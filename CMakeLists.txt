@@ -49,7 +49,7 @@ tc_library(tc_postgres_target targets/postgres tc_connector tc_postgres_client)
 tc_library(tc_azure_client clients/azure tc_io Azure::azure-identity Azure::azure-storage-blobs)
 tc_library(tc_lake_target targets/lake tc_connector tc_azure_client Parquet::parquet_shared Arrow::arrow_shared
            roaring::roaring CURL::libcurl ${THRIFT} ZLIB::ZLIB ${XXHASH})
-tc_library(tc_agent agent tc_connector)
+tc_library(tc_agent agent tc_connector ${XXHASH})
 tc_library(tc_observe observe tc_agent prometheus-cpp::core)
 tc_library(tc_cli cli tc_observe tc_postgres_source tc_postgres_target tc_lake_target yaml-cpp::yaml-cpp)
 

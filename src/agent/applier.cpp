@@ -14,6 +14,7 @@ Applier::Applier(RunContext& context, TableSet& tables, Checkpoint start, Reques
     : context_(context),
       tables_(tables),
       requests_(std::move(requests)),
+      applied_(start),
       checkpoint_(std::move(start)),
       current_{.position = checkpoint_.position} {}
 
@@ -22,6 +23,7 @@ void Applier::run(std::optional<Position> goal) {
   while (batch_.is_open || !reached() || !tables_.is_settled()) {
     std::optional<Parcel> parcel = context_.queue.pop(std::min(batch_.deadline, Clock::now() + kIdleWake));
     if (parcel) consume(*parcel);
+    tables_.pass(current_.position);
     commit_if_full();
     const bool caught_up = parcel && parcel->caught_up && context_.queue.empty();
     tables_.take_requests(requests_());
@@ -42,7 +44,7 @@ void Applier::consume(Parcel& parcel) {
   // What came before the reading is of the schemas before it.
   write_runs();
   if (tables_.would_alter(*parcel.tables)) commit(BatchEnd::caught_up);
-  tables_.adopt(std::move(*parcel.tables));
+  tables_.adopt(std::move(*parcel.tables), current_.position, [this] { commit(BatchEnd::caught_up); });
 }
 
 void Applier::consume_records(std::string_view records) {
@@ -69,8 +71,8 @@ void Applier::begin_transaction(const Change& header) {
 void Applier::route(const Change& change, std::string_view record) {
   Table* table = tables_.find(change.schema);
   if (table == nullptr) return;
-  if (table->job) return table->job->keep(current_, record);
-  if (table->record.state != TableState::streaming || current_.position <= table->record.copied_at) return;
+  if (table->record.state != TableState::streaming) return tables_.keep(*table, current_, record);
+  if (current_.position <= table->record.copied_at) return;
   if (change.op == Op::unreadable) {
     return tables_.transition(
         *table, copy_again(table->record.name, "it changed in a way that the log does not tell"));
@@ -109,10 +111,11 @@ void Applier::commit(BatchEnd end) {
   write_runs();
   const Batch batch = std::exchange(batch_, {});
   if (batch.is_open) {
-    checkpoint_ = {.position = current_.position, .resume = context_.capture.resume_state(current_, cursor_)};
+    applied_ = {.position = current_.position, .resume = context_.capture.resume_state(current_, cursor_)};
   }
+  if (!tables_.holds_log()) checkpoint_ = applied_;
   context_.writer.commit(checkpoint_, tables_.take_changed());
-  context_.capture.acknowledge(checkpoint_.position);
+  context_.capture.acknowledge(checkpoint_.position, applied_.position);
   context_.monitor.update([&](Status& status) {
     status.position = context_.source.describe(checkpoint_.position);
     status.counters.changes += batch.changes;
@@ -125,8 +128,9 @@ void Applier::commit(BatchEnd end) {
 void Applier::between_batches() {
   tables_.take_requests(requests_());
   if (tables_.has_changed()) commit(BatchEnd::caught_up);
-  tables_.tend_copies(checkpoint_.position);
-  if (tables_.has_changed()) commit(BatchEnd::caught_up);
+  tables_.tend_copies(applied_.position);
+  if (tables_.has_changed() || (checkpoint_.position != applied_.position && !tables_.holds_log()))
+    commit(BatchEnd::caught_up);
 }
 
 }  // namespace tc

@@ -43,6 +43,8 @@ class Applier {
   RunContext& context_;
   TableSet& tables_;
   Requests requests_;
+  /// For the last batch. The stored one stays behind it while a table holds the log.
+  Checkpoint applied_;
   Checkpoint checkpoint_;
 
   Batch batch_;

@@ -12,15 +12,18 @@ namespace {
 /// The thread that applies takes over when a round finds this little, as the other tables then wait for it.
 constexpr std::uint64_t kHandOverBytes = 256 * kKiB;
 constexpr int kMostCatchUpRounds = 20;
+/// Several jobs can have a run at once.
+constexpr std::size_t kRunBytes = kChunkBytes / 4;
 
 }  // namespace
 
-CopyJob::CopyJob(RunContext& context, SchemaPtr schema, Position start)
+CopyJob::CopyJob(RunContext& context, SchemaPtr schema, Position start, std::unique_ptr<ChangeSpool> history)
     : context_(context),
       schema_(std::move(schema)),
       start_(start),
+      owes_history_(history != nullptr),
       group_(context.stop),
-      kept_(std::make_unique<Spool>(context.budget)) {
+      kept_(history ? std::move(history) : std::make_unique<ChangeSpool>(context.budget)) {
   ++context_.busy_workers;
   thread_ = std::make_unique<GroupThread>(group_, [this] {
     group_.guard([this] { work(); });
@@ -40,12 +43,32 @@ void CopyJob::work() {
     const std::scoped_lock lock(mutex_);
     snapshot_ = std::move(snapshot);
   }
-  copy_ = context_.writer.begin_copy(schema_, snapshot_->parts(), start_, group_.token());
+  if (owes_history_) wait_for_log();
+  copy_ = context_.writer.begin_copy(schema_, snapshot_->parts(),
+                                     owes_history_ ? snapshot_->whole_from() : start_, group_.token());
+  const std::unique_ptr<ChangeSpool> lacking = owes_history_ ? write_history() : nullptr;
   load();
   snapshot_->release();
   copy_->finish_load();
-  for (int round = 0; round < kMostCatchUpRounds && apply_kept() > kHandOverBytes; ++round) {
+  if (lacking) apply(*lacking);
+  for (int round = 0; round < kMostCatchUpRounds && apply(*take_kept()) > kHandOverBytes; ++round) {
   }
+}
+
+void CopyJob::wait_for_log() {
+  std::unique_lock lock(mutex_);
+  if (!has_passed_.wait(lock, group_.token(), [&] { return passed_ >= snapshot_->whole_from(); }))
+    throw Stopped();
+}
+
+std::unique_ptr<ChangeSpool> CopyJob::write_history() {
+  auto lacking = std::make_unique<ChangeSpool>(context_.budget);
+  const auto is_history = [&](const Commit& commit, const Change& change, std::string_view record) {
+    if (!snapshot_->holds(commit)) lacking->add(commit, record);
+    return snapshot_->holds(commit) && change.op != Op::unreadable;
+  };
+  take_kept()->drain(kRunBytes, is_history, [&](std::string_view run) { copy_->write_history(run); });
+  return lacking;
 }
 
 void CopyJob::load() {
@@ -94,43 +117,40 @@ bool CopyJob::take_free_worker() {
 
 void CopyJob::keep(const Commit& commit, std::string_view record) {
   const std::scoped_lock lock(mutex_);
-  if (snapshot_ && snapshot_->holds(commit)) return;
-  if (kept_->size() == 0 || commit.position != last_kept_)
-    append_record(*kept_, Change::transaction(commit, {}));
-  last_kept_ = commit.position;
-  kept_->append({record});
+  if (owes_history_ || !snapshot_ || !snapshot_->holds(commit)) kept_->add(commit, record);
 }
 
-std::uint64_t CopyJob::apply_kept() {
-  auto kept = std::make_unique<Spool>(context_.budget);
-  {
-    const std::scoped_lock lock(mutex_);
-    kept.swap(kept_);
-  }
-  const std::uint64_t bytes = kept->size();
-  ChangeRun run;
-  const auto write = [&] {
-    if (phase_ == Phase::loading) enter(Phase::catching_up);
-    copy_->write(run.records());
-    run.clear();
+void CopyJob::pass(Position position) {
+  const std::scoped_lock lock(mutex_);
+  passed_ = position;
+  has_passed_.notify_one();
+}
+
+std::unique_ptr<ChangeSpool> CopyJob::cancel() {
+  thread_.reset();
+  return has_used_kept_ ? nullptr : std::move(kept_);
+}
+
+std::unique_ptr<ChangeSpool> CopyJob::take_kept() {
+  const std::scoped_lock lock(mutex_);
+  has_used_kept_ = true;
+  return std::exchange(kept_, std::make_unique<ChangeSpool>(context_.budget));
+}
+
+std::uint64_t CopyJob::apply(ChangeSpool& changes) {
+  const std::uint64_t bytes = changes.size();
+  const auto is_lacking = [&](const Commit& commit, const Change& change, std::string_view /*record*/) {
+    if (snapshot_->holds(commit)) return false;
+    if (change.op != Op::unreadable) return true;
+    throw Error(
+        ErrorKind::transient,
+        std::format("{} changed during its copy in a way that the log does not tell.", schema_->name.text()),
+        "Nothing: the copy starts again.");
   };
-  Commit commit;
-  kept->drain([&](std::string_view records) {
-    for_each_record(records, [&](const Change& change, std::string_view record) {
-      if (change.op == Op::transaction) commit = change.commit();
-      if (change.op == Op::transaction || snapshot_->holds(commit)) return;
-      if (change.op == Op::unreadable) {
-        throw Error(ErrorKind::transient,
-                    std::format("{} changed during its copy in a way that the log does not tell.",
-                                schema_->name.text()),
-                    "Nothing: the copy starts again.");
-      }
-      run.add(commit, record);
-      // Several jobs can be at this at once.
-      if (run.records().size() >= kChunkBytes / 4) write();
-    });
+  changes.drain(kRunBytes, is_lacking, [&](std::string_view run) {
+    if (phase_ == Phase::loading) enter(Phase::catching_up);
+    copy_->write(run);
   });
-  if (!run.records().empty()) write();
   return bytes;
 }
 
@@ -141,7 +161,7 @@ bool CopyJob::is_due(Position position) const {
 
 void CopyJob::publish(const TableRecord& record) {
   group_.throw_if_stopped();
-  apply_kept();
+  apply(*take_kept());
   copy_->publish(record);
 }
 

@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <thread>
 
+#include "io/clock.h"
 #include "model/error.h"
 
 namespace tc {
@@ -62,5 +63,16 @@ class GroupThread {
   FaultGroup& group_;
   std::jthread thread_;
 };
+
+/// The work of a thread that waits and does `step`, until its group stops.
+[[nodiscard]] inline std::function<void()> every(Duration pause, const FaultGroup& group,
+                                                 std::function<void()> step) {
+  return [pause, stop = group.token(), step = std::move(step)] {
+    while (true) {
+      sleep_for(pause, stop);
+      step();
+    }
+  };
+}
 
 }  // namespace tc

@@ -19,16 +19,6 @@ constexpr Duration kGraceForDeadOwner = 1s;
 
 constexpr Duration kRenewal = 500ms;
 
-/// The work of a thread that waits and does `step`, until its group stops.
-std::function<void()> every(Duration pause, const FaultGroup& group, std::function<void()> step) {
-  return [pause, stop = group.token(), step = std::move(step)] {
-    while (true) {
-      sleep_for(pause, stop);
-      step();
-    }
-  };
-}
-
 /// With no table's rows to keep, a gap does no harm, and the log that lies behind is of no use.
 bool starts_anew(const PipelineState& state) {
   return std::ranges::all_of(state.tables, [](const TableRecord& record) {
@@ -77,6 +67,10 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
     while (true) {
       try {
         return run_connected(once, give_up, stop);
+      } catch (const Gap& gap) {
+        if (!std::exchange(spares_log_, false)) throw;
+        has_found_gap_ = true;
+        log::warning(std::format("{} The history goes on from the new copies.", gap.what()));
       } catch (const TableError& error) {
         if (settings_.keeps_history) {
           throw Error(ErrorKind::needs_operator, error.what(),
@@ -119,7 +113,9 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   group.guard([&] {
     if (!target_.load(group.token())) admit_new_pipeline(group.token());
     state = writer->open();
-    if (starts_anew(state)) {
+    spares_log_ = starts_anew(state) && settings_.keeps_history && !has_found_gap_ &&
+                  std::ranges::any_of(state.tables, [](const auto& record) { return record.copies > 0; });
+    if (starts_anew(state) && !spares_log_) {
       writer->forget_positions();
       state.checkpoint = {};
     }
@@ -175,7 +171,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
     writer->maintain(/*is_last=*/true);
   });
   group.throw_if_stopped();
-  return tables.blocked();
+  return tables.left_behind();
 }
 
 std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, const std::stop_token& stop) {

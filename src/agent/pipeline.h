@@ -56,6 +56,9 @@ class Pipeline {
   /// This process created the pipeline, which has yet to store its first checkpoint.
   bool is_unborn_ = false;
   bool has_run_ = false;
+  /// Every table is to be copied, and the log is read only for the sake of their history.
+  bool spares_log_ = false;
+  bool has_found_gap_ = false;
 };
 
 }  // namespace tc

@@ -15,6 +15,13 @@ bool is_altered(const Table& table, const SourceTable& reading) {
          table.record.definition != reading.schema->definition();
 }
 
+/// Ends the connected run. The next one reads the table's changes anew, since the checkpoint has stayed.
+Error rewind(const Table& table, std::string_view why) {
+  return {ErrorKind::transient,
+          std::format("The log is read again for the history of {}. {}", table.record.name.text(), why),
+          "Nothing: its copy starts again."};
+}
+
 std::string dated(std::string_view text) {
   return std::format("{:%FT%TZ} {}",
                      std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()), text);
@@ -53,39 +60,49 @@ Table* TableSet::find(SchemaNumber schema) const {
 bool TableSet::would_alter(const std::vector<SourceTable>& reading) const {
   return std::ranges::any_of(reading, [&](const SourceTable& entry) {
     const auto found = tables_.find(entry.schema->name);
-    return found != tables_.end() && is_altered(found->second, entry);
+    return found != tables_.end() && (is_altered(found->second, entry) || !entry.departed.empty());
   });
 }
 
-void TableSet::adopt(std::vector<SourceTable> reading) {
+void TableSet::adopt(std::vector<SourceTable> reading, Position position,
+                     const std::function<void()>& commit) {
   by_schema_.clear();
-  for (SourceTable& entry : reading) {
+  bool has_written = false;
+  for (const SourceTable& entry : reading) {
     Table& table = tables_[entry.schema->name];
     table.record.name = entry.schema->name;
     by_schema_[entry.schema->number] = &table;
     adopt_one(table, entry);
   }
+  for (SourceTable& entry : reading) {
+    Table& table = tables_.at(entry.schema->name);
+    has_written = adopt_partitions(table, entry, position) || has_written;
+    // Only now, as `alter` stores the record at once.
+    if (table.record.lineage != entry.lineage) changed_.insert(&table);
+    table.record.lineage = std::move(entry.lineage);
+  }
+  // With no later change, so that it does no harm to repeat it after a crash.
+  if (has_written) commit();
   for (Table& table : tables_ | std::views::values) {
     if (table.schema && find(table.schema->number) != nullptr) continue;
     table.is_capturable = false;
+    partial_.erase(&table);
     if (const auto next = on_reading(table.record, nullptr)) transition(table, *next);
     if (table.record.resyncs_served < table.record.resyncs_requested) set_state(table, table.record.state);
   }
   has_reading_ = true;
 }
 
-void TableSet::adopt_one(Table& table, SourceTable& reading) {
+void TableSet::adopt_one(Table& table, const SourceTable& reading) {
   table.estimated_bytes = reading.estimated_bytes;
+  table.has_history = reading.has_history;
   const bool has_new_shape = is_altered(table, reading);
   if (table.schema != reading.schema) {
+    if (table.is_owed) throw rewind(table, "It was altered again.");
     const std::optional<Transition> next = on_reading(table.record, &reading);
     table.schema = reading.schema;
     table.is_capturable = !reading.problem;
     if (next && !table.is_held) transition(table, *next);
-  }
-  if (table.record.lineage != reading.lineage) {
-    table.record.lineage = std::move(reading.lineage);
-    changed_.insert(&table);
   }
   if (has_new_shape && table.record.state == TableState::streaming) alter(table);
 
@@ -96,6 +113,59 @@ void TableSet::adopt_one(Table& table, SourceTable& reading) {
   if (error && reading.discontinuity.empty() && !has_new_shape) {
     transition(table, on_apply_failure(*error, setback->second.count(), context_.once));
   }
+}
+
+bool TableSet::adopt_partitions(Table& table, const SourceTable& reading, Position position) {
+  const TableName& name = table.record.name;
+  if (std::tie(table.whole_from, table.hindrance) != std::tie(reading.whole_from, reading.hindrance)) {
+    table.whole_from = reading.whole_from;
+    table.hindrance = reading.hindrance;
+    partial_.insert(&table);
+    show(table);
+  }
+  const bool is_streaming = table.record.state == TableState::streaming;
+  const bool erases = !reading.departed.empty();
+  if (erases && (table.job || (is_streaming && !Bounds::parse(reading.departed).can_test(*table.schema)))) {
+    transition(table, copy_again(name, table.job ? "a partition left it during its copy"
+                                                 : "a partition left it whose bounds source.columns hides"));
+    return false;
+  }
+  if (!is_streaming || reading.news.empty()) return false;
+  const std::string news = std::format("{} was changed in place: {}.", name.text(), reading.news);
+  log::info(news, {.table = name.text()});
+  table.record.last_change = dated(news);
+  set_state(table, table.record.state);
+  if (!erases) return false;
+
+  // A lake's table can be ahead of the checkpoint.
+  const Commit commit{.position = std::max(position, table.record.copied_at), .time_us = now_ms() * 1000};
+  std::string records;
+  append_record(records, Change::transaction(commit, {}));
+  append_record(records, {.op = Op::erase, .schema = table.schema->number, .after = reading.departed});
+  context_.writer.write(table.schema, records);
+  return true;
+}
+
+bool TableSet::keeps_history(const Table& table) const {
+  return context_.settings.keeps_history && table.has_history && table.record.copies > 0 &&
+         table.record.state < TableState::streaming;
+}
+
+void TableSet::keep(Table& table, const Commit& commit, std::string_view record) {
+  table.is_owed = table.is_owed || keeps_history(table);
+  if (table.job) return table.job->keep(commit, record);
+  if (!table.is_owed) return;
+  if (!table.history) table.history = std::make_unique<ChangeSpool>(context_.budget);
+  table.history->add(commit, record);
+}
+
+void TableSet::pass(Position position) {
+  for (const Table* table : copying_) table->job->pass(position);
+}
+
+bool TableSet::holds_log() const {
+  return context_.settings.keeps_history &&
+         (std::ranges::any_of(waiting_, &Table::is_owed) || std::ranges::any_of(copying_, &Table::is_owed));
 }
 
 void TableSet::alter(Table& table) {
@@ -131,11 +201,18 @@ void TableSet::take_requests(std::span<const TableRecord> requests) {
 }
 
 void TableSet::transition(Table& table, const Transition& transition) {
-  if (context_.settings.keeps_history && table.record.state == TableState::streaming &&
-      transition.state == TableState::blocked) {
+  if (transition.state == TableState::blocked && context_.settings.keeps_history &&
+      (table.record.state == TableState::streaming || keeps_history(table))) {
     throw Error(ErrorKind::needs_operator,
                 transition.reason + " The run stops, since going on would lose the table's history.",
                 transition.fix);
+  }
+  if (!transition.copy_after) {
+    table.history.reset();
+    table.is_owed = false;
+  } else if (table.job && table.is_owed) {
+    table.history = table.job->cancel();
+    if (!table.history) throw rewind(table, transition.reason);
   }
   table.job.reset();
   copying_.erase(&table);
@@ -165,9 +242,15 @@ void TableSet::set_state(Table& table, TableState state) {
   show(table);
 }
 
-void TableSet::show(const Table& table) {
+void TableSet::show(Table& table) {
   TableStatus shown = TableStatus::of(table.record);
   if (table.job) shown.rows_copied = table.job->rows();
+  if (shown.state == TableState::streaming && partial_.contains(&table)) {
+    const Finding why = table.hindrance.value_or(Finding{.cause = "A new partition is being loaded."});
+    shown.state = TableState::catching_up;
+    shown.reason = why.cause;
+    shown.fix = why.fix;
+  }
   context_.monitor.update([&](Status& status) { status.tables[table.record.name] = std::move(shown); });
 }
 
@@ -177,10 +260,16 @@ std::vector<TableRecord> TableSet::take_changed() {
 
 bool TableSet::has_due_copy(Position position) const {
   return next_to_copy() != nullptr ||
+         std::ranges::any_of(partial_, [&](const Table* table) { return table->whole_from <= position; }) ||
          std::ranges::any_of(copying_, [&](const Table* table) { return table->job->is_due(position); });
 }
 
 void TableSet::tend_copies(Position position) {
+  for (Table* table : std::vector(partial_.begin(), partial_.end())) {
+    if (table->whole_from > position) continue;
+    partial_.erase(table);
+    show(*table);
+  }
   for (Table* table : std::vector(copying_.begin(), copying_.end())) {
     if (table->job->is_due(position)) {
       finish_copy(*table, position);
@@ -191,7 +280,9 @@ void TableSet::tend_copies(Position position) {
   while (Table* table = next_to_copy()) {
     waiting_.erase(table);
     copying_.insert(table);
-    table->job = std::make_unique<CopyJob>(context_, table->schema, position);
+    if (!table->history && keeps_history(*table))
+      table->history = std::make_unique<ChangeSpool>(context_.budget);
+    table->job = std::make_unique<CopyJob>(context_, table->schema, position, std::move(table->history));
     set_state(*table, TableState::copying);
   }
 }
@@ -213,6 +304,7 @@ void TableSet::finish_copy(Table& table, Position position) {
     return transition(table, on_copy_failure(error, setbacks_[record.name].count(), context_.once));
   }
   table.job.reset();
+  table.is_owed = false;
   copying_.erase(&table);
   table.record = std::move(record);
   show(table);
@@ -239,10 +331,20 @@ Table* TableSet::next_to_copy() const {
   return due.empty() ? nullptr : *std::ranges::max_element(due, {}, &Table::estimated_bytes);
 }
 
-std::vector<TableRecord> TableSet::blocked() const {
-  return tables_ | std::views::values | std::views::transform(&Table::record) |
-         std::views::filter([](const TableRecord& record) { return record.state == TableState::blocked; }) |
-         std::ranges::to<std::vector>();
+bool TableSet::is_settled() const {
+  return has_reading_ && copying_.empty() && waiting_.empty() &&
+         std::ranges::all_of(partial_, [](const Table* table) { return table->hindrance.has_value(); });
+}
+
+std::vector<TableRecord> TableSet::left_behind() const {
+  std::vector<TableRecord> records;
+  for (const Table& table : tables_ | std::views::values) {
+    if (table.record.state == TableState::blocked) records.push_back(table.record);
+    if (table.record.state == TableState::streaming && table.hindrance)
+      records.push_back(
+          {.name = table.record.name, .reason = table.hindrance->cause, .fix = table.hindrance->fix});
+  }
+  return records;
 }
 
 }  // namespace tc

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -36,8 +37,16 @@ struct Table {
   bool is_capturable = false;
   /// Blocked until a resync is asked for.
   bool is_held = false;
+  /// As in a SourceTable.
+  Position whole_from;
+  std::optional<Finding> hindrance;
+  bool has_history = true;
   std::optional<Clock::time_point> copy_at;
   std::unique_ptr<CopyJob> job;
+  /// While it waits for a copy: the changes that a target that keeps history is owed.
+  std::unique_ptr<ChangeSpool> history;
+  /// It, or else its job, has been given such changes.
+  bool is_owed = false;
   /// Changes that are not yet written.
   ChangeRun run;
 };
@@ -53,7 +62,14 @@ class TableSet {
 
   /// If so, all that was written must be committed before the reading is adopted.
   [[nodiscard]] bool would_alter(const std::vector<SourceTable>& reading) const;
-  void adopt(std::vector<SourceTable> reading);
+  /// `position` is that of the last commit before the reading. `commit` makes what was written durable.
+  void adopt(std::vector<SourceTable> reading, Position position, const std::function<void()>& commit);
+  /// Takes a record of a table that is not streaming.
+  void keep(Table& table, const Commit& commit, std::string_view record);
+  /// Every table has been given its records up to here.
+  void pass(Position position);
+  /// Whether changes have been passed that only a copy will write, so that the checkpoint must stay.
+  [[nodiscard]] bool holds_log() const;
   void take_requests(std::span<const TableRecord> requests);
   void transition(Table& table, const Transition& transition);
 
@@ -65,19 +81,23 @@ class TableSet {
   [[nodiscard]] bool has_due_copy(Position position) const;
   /// Only between batches, when all up to `position` is committed along with every changed record.
   void tend_copies(Position position);
-  /// No copy is under way or waiting.
-  [[nodiscard]] bool is_settled() const { return has_reading_ && copying_.empty() && waiting_.empty(); }
-  [[nodiscard]] std::vector<TableRecord> blocked() const;
+  /// No copy and no new partition is under way or waiting.
+  [[nodiscard]] bool is_settled() const;
+  /// Those that are blocked, or lack a partition that cannot be read.
+  [[nodiscard]] std::vector<TableRecord> left_behind() const;
 
  private:
-  void adopt_one(Table& table, SourceTable& reading);
+  void adopt_one(Table& table, const SourceTable& reading);
+  /// Returns whether it wrote to the table.
+  bool adopt_partitions(Table& table, const SourceTable& reading, Position position);
+  [[nodiscard]] bool keeps_history(const Table& table) const;
   void alter(Table& table);
   void finish_copy(Table& table, Position position);
   /// Whether a column has the row type of a table that is still to be copied.
   [[nodiscard]] bool needs_other_table(const Table& table) const;
   [[nodiscard]] Table* next_to_copy() const;
   void set_state(Table& table, TableState state);
-  void show(const Table& table);
+  void show(Table& table);
 
   RunContext& context_;
   Setbacks& setbacks_;
@@ -88,6 +108,8 @@ class TableSet {
   std::set<Table*> changed_;
   std::set<Table*> waiting_;
   std::set<Table*> copying_;
+  /// Those that have yet to reach `whole_from`.
+  std::set<Table*> partial_;
 };
 
 }  // namespace tc

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "connector/change_run.h"
+
 namespace tc {
 namespace {
 
@@ -12,10 +14,6 @@ constexpr std::size_t kSmallTransactionBytes = 64 * kKiB;
 constexpr std::size_t kMostChangesToWaitFor = 4096;
 
 }  // namespace
-
-void append_record(Spool& to, const Change& change) {
-  to.append({bytes_of(RecordHeader::of(change)), change.before, change.after});
-}
 
 void TransactionBuffer::change(TxnId txn, const Change& change) {
   std::unique_ptr<Spool>& spool = open_[txn];

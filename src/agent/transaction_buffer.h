@@ -36,7 +36,4 @@ class TransactionBuffer final : public LogSink {
   bool said_caught_up_ = false;
 };
 
-/// Appends a change as a record.
-void append_record(Spool& to, const Change& change);
-
 }  // namespace tc

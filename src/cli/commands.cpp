@@ -1,15 +1,18 @@
 #include "cli/commands.h"
 
 #include <algorithm>
+#include <iostream>
 #include <print>
 #include <set>
 
 #include "agent/pipeline.h"
 #include "agent/preflight.h"
+#include "agent/verify/verifier.h"
 #include "cli/signals.h"
 #include "connector/masking/masked_source.h"
 #include "io/log.h"
 #include "observe/report.h"
+#include "observe/verdicts.h"
 #include "sources/postgres/source.h"
 #include "targets/lake/target.h"
 #include "targets/postgres/target.h"
@@ -177,6 +180,43 @@ int resync_command(const Config& config, const std::vector<std::string>& tables,
   const int status = report_left_behind(parts.pipeline.resync(names, stop));
   if (status == kDone) log::info("The resync is done.");
   return status;
+}
+
+int verify_command(const Config& config, const std::vector<std::string>& tables, bool json, bool repair) {
+  using Result = Verdict::Result;
+  const std::stop_token stop = stop_on_signal();
+  Assembly parts(config);
+  if (const auto state = tables.empty() ? std::nullopt : parts.target->load(stop))
+    resolve(tables, state->tables);
+  const auto show = [&](const Verdict& verdict) {
+    if (!json) std::cout << verdict_text(verdict) << std::flush;
+  };
+  std::vector<Verdict> verdicts =
+      verify(*parts.source, *parts.target, config.settings, {.include = tables}, show, stop);
+
+  std::vector<TableName> differing;
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.result == Result::differs) differing.push_back(verdict.table);
+  }
+  if (repair && !differing.empty()) {
+    const std::vector<TableRecord> failed = parts.pipeline.resync(differing, stop);
+    report_left_behind(failed);
+    for (Verdict& verdict : verdicts) {
+      verdict.is_repaired = verdict.result == Result::differs &&
+                            !std::ranges::contains(failed, verdict.table, &TableRecord::name);
+    }
+  }
+  const auto equal = std::ranges::count(verdicts, Result::equal, &Verdict::result);
+  const auto repaired = std::ranges::count_if(verdicts, &Verdict::is_repaired);
+  if (json) {
+    std::print("{}", verdicts_json(verdicts));
+  } else {
+    std::println("{} of {} tables are equal.{}", equal, verdicts.size(),
+                 differing.empty() ? ""
+                 : repair          ? std::format(" {} copied again.", repaired)
+                                   : " `twincommit verify --repair` copies those that differ.");
+  }
+  return equal + repaired == std::ssize(verdicts) ? kDone : kFailed;
 }
 
 int maintain_command(const Config& config) {

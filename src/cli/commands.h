@@ -18,6 +18,8 @@ int run_command(const Config& config, bool once, bool shows_progress);
 int status_command(const Config& config, bool json);
 /// All tables if none is named.
 int resync_command(const Config& config, const std::vector<std::string>& tables, bool shows_progress);
+/// All tables if none is named.
+int verify_command(const Config& config, const std::vector<std::string>& tables, bool json, bool repair);
 int maintain_command(const Config& config);
 int drop_command(const Config& config);
 

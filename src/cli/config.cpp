@@ -182,6 +182,7 @@ Config parse_config(const std::string& text, const std::string& file) {
   } else {
     config.target = read_lake(target, type == "adls", config.settings);
     config.source.evaluates_generated = true;
+    config.source.keeps_history = config.settings.keeps_history;
   }
   root.read("metrics_addr", config.metrics, parse_address, "a host and a port, such as 127.0.0.1:9464");
   config.source.pipeline = config.settings.pipeline;

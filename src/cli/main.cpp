@@ -18,6 +18,7 @@ struct Arguments {
   bool json = false;
   bool all = false;
   bool yes = false;
+  bool repair = false;
   std::vector<std::string> tables;
 };
 
@@ -42,6 +43,10 @@ void declare(CLI::App& app, Arguments& arguments) {
   run->add_flag("--json", arguments.json, "Write JSON lines also on a terminal");
   command("status", "Show the position, the lag and each table's state")
       ->add_flag("--json", arguments.json, "Print JSON");
+  CLI::App* verify = command("verify", "Compare every row of source and target, also while both are written");
+  verify->add_option("tables", arguments.tables, "As schema.table; all if none is named")->type_name("TABLE");
+  verify->add_flag("--json", arguments.json, "Print JSON");
+  verify->add_flag("--repair", arguments.repair, "Copy the tables that differ again");
   CLI::App* resync = command("resync", "Copy tables again, and wait for that");
   CLI::Option* tables = resync->add_option("tables", arguments.tables, "As schema.table")->type_name("TABLE");
   resync->add_flag("--all", arguments.all, "Every table; this also mends a gap")->excludes(tables);
@@ -68,6 +73,8 @@ int dispatch(const CLI::App& app, const Arguments& arguments) {
   const bool shows_progress = ::isatty(STDERR_FILENO) != 0 && !arguments.json;
   if (command == "check") return tc::check_command(config, arguments.fix);
   if (command == "status") return tc::status_command(config, arguments.json);
+  if (command == "verify")
+    return tc::verify_command(config, arguments.tables, arguments.json, arguments.repair);
   if (command == "resync") return tc::resync_command(config, arguments.tables, shows_progress);
   if (command == "maintain") return tc::maintain_command(config);
   if (command == "drop") return tc::drop_command(config);

@@ -27,7 +27,20 @@ struct SourceTable {
   std::string lineage;
   /// Why the log alone does not tell what became of the rows since the reading before. Empty if it does.
   std::string discontinuity;
+  /// The Bounds of the partitions that have left it since the reading before. Empty if none has.
+  std::string departed;
+  /// What has become of its partitions since then, for people.
+  std::string news;
+  /// The rows of new partitions come as inserts of the source's own making, and all are there from this
+  /// commit on. It is kNotYet while one is still to be read.
+  Position whole_from;
+  /// Why one has not been read for some time.
+  std::optional<Finding> hindrance;
+  /// Changes from before a discontinuity may be shown.
+  bool has_history = true;
   std::uint64_t estimated_bytes = 0;
+
+  static constexpr Position kNotYet{.high = UINT64_MAX};
 };
 
 /// Takes what a source reads from its log, on the thread that reads. Transactions may interleave.
@@ -52,9 +65,6 @@ class LogSink {
   /// The source is about to wait: for new commits if it has `caught_up`, else for more of a backlog.
   virtual void pause(bool caught_up) = 0;
 };
-
-/// Takes a run of whole packed rows.
-using RowSink = std::function<void(std::string_view rows, std::size_t count)>;
 
 /// One table's rows at one moment. All calls are safe on any thread.
 class Snapshot {
@@ -102,8 +112,8 @@ class Capture {
   [[nodiscard]] virtual Position head() = 0;
   /// The Checkpoint::resume for a commit that `follow` gave.
   [[nodiscard]] virtual std::string resume_state(const Commit& commit, std::string_view cursor) const = 0;
-  /// The target will never again need the log up to here.
-  virtual void acknowledge(Position durable) = 0;
+  /// The target will never again need the log up to `durable`. It has dealt with all up to `applied`.
+  virtual void acknowledge(Position durable, Position applied) = 0;
   /// Makes sure that the source has taken the last acknowledgement.
   virtual void finish() = 0;
   /// Every commit that `follow` gave before this call is held by the snapshot.
@@ -131,6 +141,10 @@ class Source {
   /// Only for the pipeline's owner. With no resume state it starts anew, at the end of the log, and lineages
   /// mean nothing.
   [[nodiscard]] virtual std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) = 0;
+  /// Reads the log beside the owner, from the checkpoint or a later place that the owner has acknowledged.
+  /// It changes nothing, and reads no new partition. Its `head` comes after a new reading of the catalog.
+  [[nodiscard]] virtual std::unique_ptr<Capture> observe(const PipelineState& state,
+                                                         std::stop_token stop) = 0;
   [[nodiscard]] virtual LogGauges gauges(const Checkpoint& checkpoint) = 0;
   /// As the source's own tools write it.
   [[nodiscard]] virtual std::string describe(Position position) const = 0;

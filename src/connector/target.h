@@ -11,6 +11,7 @@
 #include "connector/finding.h"
 #include "connector/schema_change.h"
 #include "connector/table_filter.h"
+#include "model/row.h"
 #include "model/state.h"
 
 namespace tc {
@@ -32,6 +33,9 @@ class Copy {
 
   /// Whether rows are to come with columns in their native form.
   [[nodiscard]] virtual bool wants_native() const = 0;
+  /// For a target that keeps history, before all else: takes records of transactions that the rows will hold.
+  /// They can be older than the schema, and the table may have some of them already.
+  virtual void write_history(std::string_view /*records*/) {}
   [[nodiscard]] virtual std::unique_ptr<Loader> loader() = 0;
   virtual void finish_load() = 0;
   /// Applies records of transactions that the loaded rows lack.
@@ -60,14 +64,15 @@ class Writer {
   [[nodiscard]] virtual std::optional<Finding> tampering(const TableName& /*table*/) { return std::nullopt; }
   /// Takes a table's next records. Readers see none of them before `commit`.
   virtual void write(const SchemaPtr& schema, std::string_view records) = 0;
-  /// Makes all that was written durable, along with the checkpoint and the changed table records.
+  /// Makes all that was written durable, along with the checkpoint and the changed table records. For a
+  /// target that keeps history, the checkpoint can lie before what was written.
   virtual void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) = 0;
   /// Only between commits. Changes a streaming table in place and stores `record`, durably. Returns why it
   /// needs a new copy instead, if it does.
   [[nodiscard]] virtual std::string alter(const SchemaChange& change, const TableRecord& record) = 0;
 
   /// Safe on any thread. The table gets no `write` until the copy is published or gone. The copy's rows hold
-  /// every commit up to `after`, and the records that it is given are of later ones.
+  /// no commit after its publication, and in a history they take their place just after `after`.
   [[nodiscard]] virtual std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts,
                                                          Position after, std::stop_token stop) = 0;
   /// How many values have gone to a `_tc_rescued` column since the last call. Safe on any thread.
@@ -78,6 +83,31 @@ class Writer {
 
   /// Removes the pipeline's state. The tables stay.
   virtual void drop() = 0;
+};
+
+/// One table of a target at one moment, as its readers see it. `read` is safe on any thread.
+class TableView {
+ public:
+  virtual ~TableView() = default;
+
+  /// It holds every commit up to here, and no later one.
+  [[nodiscard]] virtual Position position() const = 0;
+  /// What is wrong with it, beside its rows. Empty if nothing.
+  [[nodiscard]] virtual std::string flaw() const { return {}; }
+  /// Parts can be read side by side.
+  [[nodiscard]] virtual std::size_t parts() const = 0;
+  /// Gives rows of the source's schema. An array may be written otherwise, and a decimal have another scale.
+  virtual void read(std::size_t part, const RowSink& sink) = 0;
+};
+
+/// Reads a target beside its owner.
+class Inspector {
+ public:
+  virtual ~Inspector() = default;
+
+  /// It is no older than the checkpoint was when the inspector was made. This and the view throw TableError
+  /// if the table is gone, is damaged or has other columns.
+  [[nodiscard]] virtual std::unique_ptr<TableView> view(const SchemaPtr& schema) = 0;
 };
 
 struct TargetCheck {
@@ -100,6 +130,7 @@ class Target {
   virtual void execute(const std::string& statement) = 0;
   /// The stored state, or nothing for a new pipeline.
   [[nodiscard]] virtual std::optional<PipelineState> load(std::stop_token stop) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Inspector> inspect(std::stop_token stop) = 0;
   /// Raises the tables' `resyncs_requested`.
   virtual void request_resync(std::span<const TableName> tables) = 0;
   /// Asks the owner to do maintenance now, and returns a ticket. Empty if this target has none.

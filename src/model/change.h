@@ -31,9 +31,12 @@ enum class Op : std::uint8_t {
   transaction,
   /// The transaction changed this table in a way that its changes do not tell. Precedes those changes.
   unreadable,
+  /// Removes the rows within the Bounds whose text is `after`.
+  erase,
 };
 
-/// Both rows have a cell for each column of the schema.
+/// Both rows have a cell for each column of the schema. For a target that keeps history, more can follow: the
+/// name and the text of each value that was logged for a column that the table no longer has in that type.
 struct Change {
   Op op = Op::insert;
   SchemaNumber schema = 0;

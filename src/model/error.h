@@ -39,10 +39,12 @@ class Error : public std::runtime_error {
 class Stopped : public std::exception {};
 
 /// Changes between the checkpoint and the source's log are missing, or belong to another history.
-[[nodiscard]] inline Error gap_error(const std::string& cause) {
-  return {ErrorKind::needs_operator, cause,
-          "If the configuration names the right databases, run `twincommit resync --all` to copy every table "
-          "again."};
-}
+class Gap : public Error {
+ public:
+  explicit Gap(const std::string& cause)
+      : Error(ErrorKind::needs_operator, cause,
+              "If the configuration names the right databases, run `twincommit resync --all` to copy every "
+              "table again.") {}
+};
 
 }  // namespace tc

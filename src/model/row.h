@@ -5,6 +5,7 @@
 // a tuple of PostgreSQL's binary COPY. Rows are made by sources and trusted from there on.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,8 @@ class Cell {
   static constexpr std::size_t kHeaderBytes = 4;
 
   explicit Cell(const char* at) : at_(at), length_(load_big_endian<std::int32_t>(at)) {}
+
+  [[nodiscard]] static Cell null() { return Cell("\xFF\xFF\xFF\xFF"); }
 
   [[nodiscard]] bool has_value() const { return length_ >= 0; }
   [[nodiscard]] bool is_unchanged() const { return length_ == kUnchanged; }
@@ -55,6 +58,9 @@ inline Row split_row(std::string_view bytes, std::vector<Cell>& cells) {
   }
   return bytes.substr(0, end);
 }
+
+/// Takes a run of whole packed rows.
+using RowSink = std::function<void(std::string_view rows, std::size_t count)>;
 
 inline void begin_row(std::string& to, std::size_t cells) {
   append_big_endian(to, static_cast<std::uint16_t>(cells));

@@ -146,7 +146,7 @@ void append_parsed(Kind kind, std::string_view text, std::string& to) {
       if (append_infinity<std::int64_t>(text, to)) return;
       return append_big_endian(to, parse_timestamp(text, kind == Kind::timestamptz));
     case Kind::uuid:
-      require(text.size() == 36);
+      require(text.size() == 36 && std::ranges::count(text, '-') == 4);
       return append_hex(absl::StrReplaceAll(text, {{"-", ""}}), to);
     case Kind::binary:
       require(absl::ConsumePrefix(&text, "\\x"));
@@ -154,6 +154,17 @@ void append_parsed(Kind kind, std::string_view text, std::string& to) {
     case Kind::text:
       to += text;
   }
+}
+
+bool append_if_canonical(Kind kind, std::string_view text, std::string& to) try {
+  std::string value;
+  std::string again;
+  append_parsed(kind, text, value);
+  append_text(kind, value, again);
+  if (again == text) to += value;
+  return again == text;
+} catch (const Error&) {
+  return false;
 }
 
 DecimalParts::DecimalParts(std::string_view value)
@@ -263,6 +274,21 @@ void append_text(Kind kind, std::string_view value, std::string& to) {
 
 std::string undecodable_text(Kind kind, std::string_view value) {
   return kind == Kind::text ? "\\x" + absl::BytesToHexString(value.substr(1)) : std::string(value.substr(1));
+}
+
+void append_rescued(Kind kind, std::string_view text, std::string& to) {
+  if (kind == Kind::text && text.starts_with("\\x")) {
+    to += Cell::kUndecodable;
+    append_parsed(Kind::binary, text, to);
+  } else if (kind == Kind::decimal && text != "NaN" && text != "Infinity" && text != "-Infinity") {
+    (to += Cell::kUndecodable) += text;
+  } else {
+    append_parsed(kind, text, to);
+  }
+}
+
+std::string quoted_element(std::string_view text) {
+  return '"' + absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}}) + '"';
 }
 
 std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text, char delimiter) {

@@ -20,6 +20,9 @@ constexpr std::int64_t kEpochOffsetUs = 946'684'800'000'000;
 /// Appends the encoding of `text`: the bytes that PostgreSQL would have sent in binary. Throws `corrupt`.
 void append_parsed(Kind kind, std::string_view text, std::string& to);
 
+/// As append_parsed, but false, with nothing appended, unless `text` is just how such a value is written.
+[[nodiscard]] bool append_if_canonical(Kind kind, std::string_view text, std::string& to);
+
 /// Each appends the text of an encoded value.
 void append_decimal_text(std::string_view value, std::string& to);
 void append_uuid_text(std::string_view value, std::string& to);
@@ -34,6 +37,8 @@ void append_text(Kind kind, std::string_view value, std::string& to);
   return (kind == Kind::text || kind == Kind::decimal) && cell.is_undecodable();
 }
 [[nodiscard]] std::string undecodable_text(Kind kind, std::string_view value);
+/// Appends the value that an entry of `_tc_rescued` is the text of. Throws `corrupt`.
+void append_rescued(Kind kind, std::string_view text, std::string& to);
 
 /// The encoding of a decimal, taken apart.
 struct DecimalParts {
@@ -52,6 +57,8 @@ struct DecimalParts {
   std::string_view digits;
 };
 
+/// An element as it may stand in an array's text.
+[[nodiscard]] std::string quoted_element(std::string_view text);
 /// The elements of an array's text. Nothing if it has several dimensions or does not start at 1.
 [[nodiscard]] std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text,
                                                                                  char delimiter);

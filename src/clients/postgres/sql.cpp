@@ -4,6 +4,10 @@
 #include <absl/strings/str_replace.h>
 #include <xxhash.h>
 
+#include <format>
+
+#include "model/value_text.h"
+
 namespace tc::pg {
 
 std::string identifier(std::string_view name) {
@@ -16,10 +20,12 @@ std::string identifier(const TableName& name) {
 
 std::string literal(std::string_view text) { return '\'' + absl::StrReplaceAll(text, {{"'", "''"}}) + '\''; }
 
+std::string output_text(std::string_view expression) {
+  return std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", expression);
+}
+
 std::string array_text(const std::vector<std::string>& elements) {
-  const auto quoted = [](std::string* to, const std::string& element) {
-    *to += '"' + absl::StrReplaceAll(element, {{"\\", "\\\\"}, {"\"", "\\\""}}) + '"';
-  };
+  const auto quoted = [](std::string* to, const std::string& element) { *to += quoted_element(element); };
   return '{' + absl::StrJoin(elements, ",", quoted) + '}';
 }
 

@@ -25,6 +25,8 @@ constexpr std::string_view kCopyTrailer = "\xFF\xFF";
 [[nodiscard]] std::string identifier(std::string_view name);
 [[nodiscard]] std::string identifier(const TableName& name);
 [[nodiscard]] std::string literal(std::string_view text);
+/// A column as its type's output function writes it, as the log does. A cast to text may do something else.
+[[nodiscard]] std::string output_text(std::string_view expression);
 /// The text form of an array, for a parameter.
 [[nodiscard]] std::string array_text(const std::vector<std::string>& elements);
 [[nodiscard]] std::string array_text(const std::vector<Oid>& elements);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "model/value_text.h"
 
@@ -35,8 +36,12 @@ std::optional<std::string> scaled(std::string_view text, int precision, int scal
 }  // namespace
 
 Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen,
-           std::string_view hash_key)
-    : source_(std::move(source)), result_(source_), hash_key_(hash_key) {
+           const ColumnRules& rules, bool shows_past)
+    : source_(std::move(source)),
+      result_(source_),
+      all_rules_(rules),
+      shows_past_(shows_past),
+      rules_(source_->columns.size()) {
   if (chosen.empty()) return;
   const auto rule_of = [&](const Column& column) {
     return chosen.contains(column.id) ? chosen.at(column.id) : nullptr;
@@ -51,7 +56,7 @@ Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& c
   result.columns.clear();
   for (std::size_t at = 0; at < source_->columns.size(); ++at) {
     const Column& column = source_->columns[at];
-    const ColumnRule* rule = rules_.emplace_back(rule_of(column));
+    const ColumnRule* rule = rules_[at] = rule_of(column);
     std::ranges::replace(result.key, at, result.columns.size());
     if (rule != nullptr) check(column, *rule, source_->is_key(at), result);
     if (rule == nullptr || rule->action != Action::omit)
@@ -112,7 +117,7 @@ Column Mask::treated(const Column& column, const ColumnRule& rule) const {
 
 std::string Mask::hash(std::string_view bytes) const {
   std::array<unsigned char, 32> digest{};
-  if (::HMAC(::EVP_sha256(), hash_key_.begin(), static_cast<int>(hash_key_.size()),
+  if (::HMAC(::EVP_sha256(), all_rules_.hash_key.data(), static_cast<int>(all_rules_.hash_key.size()),
              reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data(),
              nullptr) == nullptr)
     throw std::runtime_error("OpenSSL has no HMAC-SHA-256");
@@ -140,8 +145,16 @@ void Mask::append_value(Kind kind, std::string_view value, const ColumnRule& rul
 }
 
 void Mask::apply(std::span<const Cell> cells, std::string& to) const {
-  begin_row(to, result_->columns.size());
-  for (std::size_t at = 0; at < cells.size(); ++at) {
+  std::string former;
+  std::size_t count = result_->columns.size();
+  for (const auto pair : cells.subspan(rules_.size()) | std::views::chunk(2)) {
+    const auto hides = [&](const ColumnRule& rule) { return rule.names(source_->name, pair[0].value()); };
+    if (!shows_past_ || std::ranges::any_of(all_rules_.rules, hides)) continue;
+    former.append(pair[0].packed()).append(pair[1].packed());
+    count += 2;
+  }
+  begin_row(to, count);
+  for (std::size_t at = 0; at < rules_.size(); ++at) {
     const ColumnRule* rule = rules_[at];
     if (rule != nullptr && rule->action == Action::omit) continue;
     if (rule == nullptr || !cells[at].has_value()) {
@@ -150,6 +163,7 @@ void Mask::apply(std::span<const Cell> cells, std::string& to) const {
       append_cell_with(to, [&] { append_value(source_->columns[at].kind, cells[at].value(), *rule, to); });
     }
   }
+  to += former;
 }
 
 }  // namespace tc

@@ -12,10 +12,12 @@ namespace tc {
 /// What the rules make of one schema and its rows. Safe on any thread.
 class Mask {
  public:
-  /// `chosen` has the rule of each column that has one, by its id. It and `hash_key` point at what outlives
-  /// the mask.
-  Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen, std::string_view hash_key);
+  /// `chosen` has the rule of each column that has one, by its id. `rules` must outlive the mask.
+  Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen, const ColumnRules& rules,
+       bool shows_past);
 
+  /// Whether a name in an old change tells if its value is to be hidden.
+  [[nodiscard]] bool shows_past() const { return shows_past_; }
   [[nodiscard]] const SchemaPtr& source() const { return source_; }
   /// Has the source's number.
   [[nodiscard]] const SchemaPtr& result() const { return result_; }
@@ -32,7 +34,8 @@ class Mask {
 
   SchemaPtr source_;
   SchemaPtr result_;
-  std::string_view hash_key_;
+  const ColumnRules& all_rules_;
+  bool shows_past_;
   /// For each of the source's columns. Null if it has none.
   std::vector<const ColumnRule*> rules_;
   std::optional<Finding> problem_;

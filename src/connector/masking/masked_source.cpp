@@ -6,6 +6,7 @@
 
 #include "connector/masking/masker.h"
 #include "io/log.h"
+#include "model/bounds.h"
 
 namespace tc {
 namespace {
@@ -49,7 +50,7 @@ class MaskedCapture final : public Capture, private LogSink {
   [[nodiscard]] Checkpoint start() const override { return inner_->start(); }
   LogGauges tend() override { return inner_->tend(); }
   [[nodiscard]] Position head() override { return inner_->head(); }
-  void acknowledge(Position durable) override { inner_->acknowledge(durable); }
+  void acknowledge(Position durable, Position applied) override { inner_->acknowledge(durable, applied); }
   void finish() override { inner_->finish(); }
 
   [[nodiscard]] std::string resume_state(const Commit& commit, std::string_view cursor) const override {
@@ -75,19 +76,32 @@ class MaskedCapture final : public Capture, private LogSink {
  private:
   [[nodiscard]] Mark mark(TxnId txn) override { return sink_->mark(txn); }
   void rollback_to(TxnId txn, Mark mark) override { sink_->rollback_to(txn, mark); }
-  void abort(TxnId txn) override { sink_->abort(txn); }
+  void abort(TxnId txn) override {
+    untestable_.erase(txn);
+    sink_->abort(txn);
+  }
   void pause(bool caught_up) override { sink_->pause(caught_up); }
 
   void commit(const Commit& commit, std::string_view cursor,
               std::span<const SchemaNumber> unreadable) override {
-    sink_->commit(commit, cursor, unreadable);
+    auto more = untestable_.extract(commit.txn);
+    if (more) more.mapped().append_range(unreadable);
+    sink_->commit(commit, cursor, more ? more.mapped() : unreadable);
   }
 
   void change(TxnId txn, const Change& change) override {
     const auto found = masks_.find(change.schema);
     if (found == masks_.end()) return;
     const Mask& mask = *found->second;
-    if (mask.result() == mask.source()) return sink_->change(txn, change);
+    if (change.op == Op::erase) {
+      if (!Bounds::parse(change.after).can_test(*mask.result())) untestable_[txn].push_back(change.schema);
+      return sink_->change(txn, change);
+    }
+    const auto has_former = [&](Row row) {
+      return !row.empty() && load_big_endian<std::uint16_t>(row.begin()) > mask.source()->columns.size();
+    };
+    if (mask.result() == mask.source() && !has_former(change.before) && !has_former(change.after))
+      return sink_->change(txn, change);
     const auto masked = [&](Row row, std::string& to) -> Row {
       recycle(to, kMiB);
       if (row.empty()) return row;
@@ -124,6 +138,8 @@ class MaskedCapture final : public Capture, private LogSink {
   /// Of the tables that have no problem. The thread that follows writes it, under the mutex.
   absl::flat_hash_map<SchemaNumber, MaskPtr> masks_;
   std::mutex mutex_;
+  /// The tables in which a transaction erases rows by a column that is masked.
+  absl::flat_hash_map<TxnId, std::vector<SchemaNumber>> untestable_;
   std::vector<Cell> cells_;
   std::string before_;
   std::string after_;
@@ -151,15 +167,21 @@ class MaskedSource final : public Source {
   }
 
   [[nodiscard]] std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
+    return masked(&Source::open, state, std::move(stop));
+  }
+  [[nodiscard]] std::unique_ptr<Capture> observe(const PipelineState& state, std::stop_token stop) override {
+    return masked(&Source::observe, state, std::move(stop));
+  }
+
+ private:
+  std::unique_ptr<Capture> masked(decltype(&Source::open) begin, PipelineState state, std::stop_token stop) {
     Masker masker(rules_);
-    PipelineState own = state;
-    recall(own, masker);
-    std::unique_ptr<Capture> capture = inner_->open(own, std::move(stop));
+    recall(state, masker);
+    std::unique_ptr<Capture> capture = std::invoke(begin, inner_, state, std::move(stop));
     if (rules_.rules.empty()) return capture;
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
   }
 
- private:
   static void recall(PipelineState& state, Masker& masker) {
     for (TableRecord& record : state.tables) masker.recall(record.lineage);
   }

@@ -17,6 +17,16 @@ const ColumnRule* stricter(const ColumnRule* one, const ColumnRule& other) {
   return one == nullptr || other.action < one->action ? &other : one;
 }
 
+/// Whether each masked column still has a name that its rule matches. If not, an old change may have a hidden
+/// value under the name of a column that is shown.
+bool goes_by_names(const Schema& schema, const std::map<std::uint32_t, std::string>& matched) {
+  return std::ranges::all_of(matched, [&](const auto& entry) {
+    const Column* column = find_column(schema.columns, entry.first);
+    if (column == nullptr) column = find_column(schema.computed, entry.first);
+    return column != nullptr && ColumnRule{.pattern = entry.second}.names(schema.name, column->name);
+  });
+}
+
 }  // namespace
 
 void Masker::recall(std::string& lineage) {
@@ -39,15 +49,15 @@ std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
     for (const auto* columns : {&schema.columns, &schema.computed}) {
       for (const auto& [column, rule] : std::views::cartesian_product(*columns, rules_.rules)) {
         const auto known = matched.find(column.id);
-        const TableName name{.schema = schema.name.schema, .table = schema.name.table + '.' + column.name};
-        if (matches(rule.pattern, name) || (known != matched.end() && known->second == rule.pattern))
+        if (rule.names(schema.name, column.name) || (known != matched.end() && known->second == rule.pattern))
           chosen[column.id] = stricter(chosen[column.id], rule);
       }
     }
     for (const auto& [id, rule] : chosen) matched[id] = rule->pattern;
-    mask = std::make_shared<const Mask>(table.schema, chosen, rules_.hash_key);
+    mask = std::make_shared<const Mask>(table.schema, chosen, rules_, goes_by_names(schema, matched));
   }
   if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
+  table.has_history = mask->shows_past();
   table.schema = mask->result();
   if (!matched.empty())
     table.lineage.append(kSeparator)
@@ -58,14 +68,11 @@ std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
 std::optional<Finding> Masker::mistyped_rule(const SourceTable& table) const {
   const Schema& schema = *table.schema;
   for (const ColumnRule& rule : rules_.rules) {
-    const auto is_named = [&](const Column& column) {
-      return matches(rule.pattern,
-                     {.schema = schema.name.schema, .table = schema.name.table + '.' + column.name});
-    };
+    const auto is_its = [&](const Column& column) { return rule.names(schema.name, column.name); };
     if (has_wildcard(rule.pattern) ||
         !matches(rule.pattern.substr(0, rule.pattern.rfind('.')), schema.name) ||
         std::ranges::contains(matched_.at(table.identity) | std::views::values, rule.pattern) ||
-        std::ranges::any_of(schema.columns, is_named)) {
+        std::ranges::any_of(schema.columns, is_its)) {
       continue;
     }
     return Finding{.cause = std::format("The entry {} of source.columns names no column of {}.", rule.pattern,

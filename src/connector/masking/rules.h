@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "connector/table_filter.h"
+
 namespace tc {
 
 /// An entry of `source.columns`.
@@ -15,6 +17,11 @@ struct ColumnRule {
   Action action = Action::omit;
   int precision = 0;
   int scale = 0;
+
+  [[nodiscard]] bool names(const TableName& table, std::string_view column) const {
+    return matches(pattern,
+                   {.schema = table.schema, .table = std::string(table.table).append(".").append(column)});
+  }
 };
 
 struct ColumnRules {

@@ -7,6 +7,9 @@
 
 namespace tc::pgsource {
 
+/// An observer reads the log beside the pipeline's owner, and changes nothing.
+enum class Role : std::uint8_t { owner, observer };
+
 struct Options {
   std::string pipeline;
   pg::Endpoint endpoint;
@@ -16,6 +19,9 @@ struct Options {
   /// For a target that cannot compute generated columns. Those that the log does not carry are then among
   /// Schema::columns, with values that the source server works out.
   bool evaluates_generated = false;
+  /// For a target that keeps history. Changes then come even if their table needs a new copy, with the values
+  /// of its former columns.
+  bool keeps_history = false;
 
   [[nodiscard]] bool owns_publication() const { return publication.empty(); }
   [[nodiscard]] std::string own_publication() const { return "twincommit_" + pipeline; }

@@ -26,7 +26,7 @@ class PostgresSource final : public Source {
         try {
           Walsender walsender(options_.endpoint, stop);
           if (stored && !stored->checkpoint.resume.empty()) {
-            slot.require_no_gap(connection, walsender, stored->checkpoint);
+            slot.require_no_gap(connection, walsender, stored->checkpoint, /*may_be_ahead=*/stored->is_owned);
             require_same_publication(options_, catalog.publication,
                                      Resume::parse(stored->checkpoint.resume).publication_stamp);
           }
@@ -55,7 +55,11 @@ class PostgresSource final : public Source {
   }
 
   std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
-    return open_capture(options_, state, stop);
+    return open_capture(options_, Role::owner, state, stop);
+  }
+
+  std::unique_ptr<Capture> observe(const PipelineState& state, std::stop_token stop) override {
+    return open_capture(options_, Role::observer, state, stop);
   }
 
   LogGauges gauges(const Checkpoint& checkpoint) override {

@@ -6,10 +6,14 @@
 #include <deque>
 #include <ranges>
 
+#include "connector/change_run.h"
 #include "connector/reduce.h"
 
 namespace tc::lake {
 namespace {
+
+/// Erased rows are deleted in runs of this size.
+constexpr std::size_t kErasedBytes = 8 * kMiB;
 
 bool has_unchanged(std::span<const Cell> cells) { return std::ranges::any_of(cells, &Cell::is_unchanged); }
 
@@ -35,11 +39,16 @@ struct Incomplete {
 };
 
 /// Reads each file once, and writes the rows as their values come by: together those could be any size.
-void complete(Draft& draft, RowSink& sink, std::vector<Incomplete>& rows) {
+void complete(Draft& draft, DraftSink& sink, std::vector<Incomplete>& rows) {
   std::ranges::sort(rows, {}, &Incomplete::origin);
   for (const auto group : rows | std::views::chunk_by([](const auto& a, const auto& b) {
                             return a.origin.file == b.origin.file;
                           })) {
+    if (group.front().origin.file == 0) {
+      for (const Incomplete& row : group) sink.add(row.cells, row.entry);
+      sink.flush();
+      continue;
+    }
     std::set<std::size_t> columns{draft.schema().rescued()};
     std::vector<std::uint32_t> wanted;
     for (const Incomplete& row : group) {
@@ -72,7 +81,7 @@ void merge(Draft& draft, std::string_view records) {
   net.delete_counts.resize(gone.size(), 1);
   const std::vector<RowPlace> places = draft.find(hashes_of(draft.schema(), gone), net.delete_counts);
 
-  RowSink sink(draft, draft.appender());
+  DraftSink sink(draft, draft.appender());
   std::vector<Incomplete> incomplete;
   std::vector<Cell> cells;
   const auto write = [&](const std::vector<Row>& rows, const std::vector<RowPlace>& from) {
@@ -95,8 +104,8 @@ void merge(Draft& draft, std::string_view records) {
 /// Turns changes into the rows of a log.
 class LogWriter {
  public:
-  explicit LogWriter(Draft& draft)
-      : draft_(draft), schema_(draft.schema().source()), sink_(draft, draft.appender()) {}
+  LogWriter(Draft& draft, Placing placing)
+      : draft_(draft), placing_(placing), schema_(draft.schema().source()), sink_(draft, draft.appender()) {}
 
   void write(std::string_view records) {
     find_origins(records);
@@ -113,10 +122,14 @@ class LogWriter {
     RowPlace origin;
   };
 
+  /// Empty for a row from before the table had this key.
   std::string key_of(Row row) {
     split_row(row, key_cells_);
     std::string key;
-    for (const std::size_t column : schema_.key) key += key_cells_[column].packed();
+    for (const std::size_t column : schema_.key) {
+      if (!key_cells_[column].has_value()) return {};
+      key += key_cells_[column].packed();
+    }
     return key;
   }
 
@@ -136,10 +149,13 @@ class LogWriter {
     for_each_record(records, [&](const Change& change, std::string_view /*record*/) {
       if (change.op != Op::insert && change.op != Op::update) return;
       split_row(change.after, cells_);
-      if (has_unchanged(cells_) && !seen.contains(key_of(old_row(change)))) rows.push_back(old_row(change));
+      if (const std::string key = key_of(old_row(change));
+          has_unchanged(cells_) && !key.empty() && !seen.contains(key))
+        rows.push_back(old_row(change));
       seen[key_of(change.after)];
     });
-    const std::vector<RowPlace> places = draft_.find(hashes_of(draft_.schema(), rows), {});
+    const std::vector<RowPlace> places =
+        draft_.find(hashes_of(draft_.schema(), rows), {}, placing_.is_history);
     for (const auto& [row, place] : std::views::zip(rows, places)) latest_[key_of(row)].origin = place;
   }
 
@@ -152,12 +168,13 @@ class LogWriter {
 
   void add(const Change& change) {
     if (change.op == Op::transaction) {
-      transactions_.emplace_back(change.commit(), lsn_text(draft_.era(), change.commit().position));
+      transactions_.emplace_back(change.commit(),
+                                 lsn_text(draft_.era(), std::max(change.commit().position, placing_.floor)));
       return;
     }
     if (change.op == Op::truncate) return sink_.add_empty(entry("truncate"));
     const bool moves = change.op == Op::update && !change.before.empty() &&
-                       (schema_.key.empty() || key_of(change.before) != key_of(change.after));
+                       (key_of(change.before).empty() || key_of(change.before) != key_of(change.after));
     if (change.op == Op::remove || moves) {
       split_row(change.before, cells_);
       sink_.add(cells_, entry("delete"));
@@ -172,12 +189,16 @@ class LogWriter {
     if (has_unchanged(cells_)) {
       const Latest& earlier = latest_.at(key_of(old_row(change)));
       origin = earlier.origin;
-      for (std::size_t column = 0; column < earlier.cells.size(); ++column) {
-        if (cells_[column].is_unchanged()) cells_[column] = earlier.cells[column];
+      for (std::size_t column = 0; column < std::min(earlier.cells.size(), schema_.columns.size());
+           ++column) {
+        // An unchanged value is never null, so that row did not have this column.
+        if (cells_[column].is_unchanged() && earlier.cells[column].has_value())
+          cells_[column] = earlier.cells[column];
       }
     }
     if (!latest_.empty()) {
-      if (const auto found = latest_.find(key_of(change.after)); found != latest_.end())
+      if (const auto found = latest_.find(key_of(change.after));
+          found != latest_.end() && !found->first.empty())
         found->second = {.cells = cells_, .origin = origin};
     }
     if (has_unchanged(cells_)) {
@@ -188,8 +209,9 @@ class LogWriter {
   }
 
   Draft& draft_;
+  Placing placing_;
   const Schema& schema_;
-  RowSink sink_;
+  DraftSink sink_;
   std::deque<std::pair<Commit, std::string>> transactions_;
   /// For the keys that an update with unchanged cells starts from.
   absl::flat_hash_map<std::string, Latest> latest_;
@@ -200,29 +222,49 @@ class LogWriter {
 
 }  // namespace
 
-void RowSink::add(std::span<const Cell> cells, const LogEntry& entry, StoredRow stored) {
+void DraftSink::add(std::span<const Cell> cells, const LogEntry& entry, StoredRow stored) {
   encoder_.add(cells, entry, stored);
   if (encoder_.is_full()) flush();
 }
 
-void RowSink::add_empty(const LogEntry& entry) {
-  static constexpr std::int32_t kNullCell = Cell::kNull;  // The same in either byte order.
-  add(std::vector(draft_.schema().source().columns.size(), Cell(bytes_of(kNullCell).begin())), entry);
+void DraftSink::add_empty(const LogEntry& entry) {
+  add(std::vector(draft_.schema().source().columns.size(), Cell::null()), entry);
 }
 
-void RowSink::flush() {
+void DraftSink::flush() {
   if (encoder_.rows() == 0) return;
   std::uint64_t rescued = 0;
   appender_.write(encoder_.finish(rescued));
   draft_.count_rescued(rescued);
 }
 
-void apply_changes(Draft& draft, std::string_view records) {
-  if (draft.schema().is_log()) {
-    LogWriter(draft).write(records);
-  } else {
-    merge(draft, records);
-  }
+void apply_changes(Draft& draft, std::string_view records, Placing placing) {
+  const auto apply = [&](std::string_view run) {
+    if (draft.schema().is_log()) {
+      LogWriter(draft, placing).write(run);
+    } else {
+      merge(draft, run);
+    }
+  };
+  split_at_erases(records, apply, [&](const Commit& commit, const Bounds& bounds) {
+    if (placing.is_history && !bounds.can_test(draft.schema().source())) return;
+    ChangeRun run;
+    std::string record;
+    std::vector<Cell> cells;
+    draft.read_within(bounds, [&](std::string_view rows, std::size_t /*count*/) {
+      while (!rows.empty()) {
+        const Row row = split_row(rows, cells);
+        rows.remove_prefix(row.size());
+        record.clear();
+        append_record(record, {.op = Op::remove, .before = row});
+        run.add(commit, record);
+      }
+      if (run.records().size() < kErasedBytes) return;
+      apply(run.records());
+      run.clear();
+    });
+    apply(run.records());
+  });
 }
 
 }  // namespace tc::lake

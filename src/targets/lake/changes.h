@@ -10,10 +10,10 @@
 namespace tc::lake {
 
 /// Encodes rows a block at a time, and passes them to an appender.
-class RowSink {
+class DraftSink {
  public:
   /// Both must outlive the sink.
-  RowSink(Draft& draft, Appender& appender)
+  DraftSink(Draft& draft, Appender& appender)
       : draft_(draft), appender_(appender), encoder_(draft.schema(), /*identity_only=*/false) {}
 
   /// What the arguments point at must live until `flush`.
@@ -28,7 +28,15 @@ class RowSink {
   RowEncoder encoder_;
 };
 
+/// Where changes stand in a log, beside a copy.
+struct Placing {
+  /// They come after a copy at this position, even if they were committed before it.
+  Position floor;
+  /// They come before a copy, and the log need not have the rows that they change.
+  bool is_history = false;
+};
+
 /// Applies a run of records: as their net effect in merge mode, and a row each in append mode.
-void apply_changes(Draft& draft, std::string_view records);
+void apply_changes(Draft& draft, std::string_view records, Placing placing = {});
 
 }  // namespace tc::lake

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "connector/change_run.h"
 #include "targets/lake/changes.h"
 #include "targets/lake/placement.h"
 
@@ -11,24 +12,32 @@ namespace {
 class LakeCopy final : public Copy {
  public:
   LakeCopy(LakeContext context, std::unique_ptr<TableLog> log, const SchemaPtr& schema, Stamp stamp,
-           OnPublished on_published)
+           Position held, OnPublished on_published)
       : log_(std::move(log)),
         draft_(context, *log_, schema, stamp,
                /*replaces=*/context.options.mode == Mode::merge || log_->files().empty()),
         lsn_(lsn_text(stamp.era, stamp.position)),
+        position_(stamp.position),
+        held_(held),
         on_published_(std::move(on_published)),
-        idle_{&draft_.appender()} {
-    if (!draft_.schema().is_log()) return;
-    RowSink sink(draft_, draft_.appender());
-    sink.add_empty({.op = "truncate", .lsn = lsn_, .seq = draft_.take_seq(1)});
-    sink.flush();
-  }
+        idle_{&draft_.appender()} {}
 
   [[nodiscard]] bool wants_native() const override { return false; }
+
+  void write_history(std::string_view records) override {
+    ChangeRun lacking;
+    Commit current;
+    for_each_change(records, current,
+                    [&](const Commit& commit, const Change& /*change*/, std::string_view record) {
+                      if (commit.position > held_) lacking.add(commit, record);
+                    });
+    apply_changes(draft_, lacking.records(), {.is_history = true});
+  }
 
   // Parts share appenders, so that files can reach their size.
   [[nodiscard]] std::unique_ptr<Loader> loader() override {
     const std::scoped_lock lock(mutex_);
+    begin_load();
     if (idle_.empty()) idle_.push_back(&appenders_.emplace_back(draft_));
     auto loader = std::make_unique<PartLoader>(*this, *idle_.back());
     idle_.pop_back();
@@ -37,6 +46,7 @@ class LakeCopy final : public Copy {
 
   // All of the writing, as the other tables wait while a copy is published.
   void finish_load() override {
+    begin_load();
     for (Appender* appender : idle_) {
       appender->close();
       appender->flush_index();
@@ -45,7 +55,7 @@ class LakeCopy final : public Copy {
     draft_.tidy_index();
   }
 
-  void write(std::string_view records) override { apply_changes(draft_, records); }
+  void write(std::string_view records) override { apply_changes(draft_, records, {.floor = position_}); }
 
   void publish(const TableRecord& record) override {
     draft_.commit(record.copied_at);
@@ -77,13 +87,24 @@ class LakeCopy final : public Copy {
    private:
     LakeCopy& copy_;
     Appender& appender_;
-    RowSink sink_;
+    DraftSink sink_;
     std::vector<Cell> cells_;
   };
+
+  void begin_load() {
+    if (!draft_.schema().is_log() || std::exchange(is_loading_, true)) return;
+    DraftSink sink(draft_, draft_.appender());
+    sink.add_empty({.op = "truncate", .lsn = lsn_, .seq = draft_.take_seq(1)});
+    sink.flush();
+  }
 
   std::unique_ptr<TableLog> log_;
   Draft draft_;
   std::string lsn_;
+  Position position_;
+  /// The table has every commit up to here.
+  Position held_;
+  bool is_loading_ = false;
   OnPublished on_published_;
   std::mutex mutex_;
   std::deque<Appender> appenders_;
@@ -101,12 +122,11 @@ std::unique_ptr<Copy> begin_copy(LakeContext context, const SchemaPtr& schema, S
   log->begin(stamp);
   // The copy's rows sort after all that the table has, which can be ahead of the checkpoint, and before the
   // next commit.
-  if (const Stamp last = log->stamp().value_or(Stamp());
-      last.pipeline == stamp.pipeline && last.era == stamp.era) {
-    stamp.position = std::max(stamp.position, last.position);
-  }
+  const Stamp last = log->stamp().value_or(Stamp());
+  const Position held = last.pipeline == stamp.pipeline && last.era == stamp.era ? last.position : Position();
+  stamp.position = std::max(stamp.position, held);
   ++stamp.position.tie;
-  return std::make_unique<LakeCopy>(context, std::move(log), schema, stamp, std::move(on_published));
+  return std::make_unique<LakeCopy>(context, std::move(log), schema, stamp, held, std::move(on_published));
 }
 
 }  // namespace tc::lake

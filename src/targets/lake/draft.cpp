@@ -7,6 +7,7 @@
 #include <roaring/roaring64map.hh>
 
 #include "io/log.h"
+#include "targets/lake/stored_rows.h"
 
 namespace tc::lake {
 namespace {
@@ -144,7 +145,8 @@ roaring::Roaring& Draft::deleted_rows(FileId file) {
   return found->second;
 }
 
-std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts) {
+std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts,
+                                  bool may_lack) {
   if (keys.empty()) return {};
   prepare_index();
   // A probe's row is its place in `keys`. Its version counts the rows still to delete, or is the latest
@@ -181,7 +183,9 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
     return probe.version < (schema_.is_log() ? stamp_.whole_from_seq : 0);
   };
   if (schema_.is_log() && std::ranges::any_of(probes, is_missing)) find_last_gap();
-  if (std::ranges::any_of(probes, is_missing)) {
+  if (may_lack) {
+    for (const IndexEntry& probe : probes | std::views::filter(is_missing)) places[probe.row] = {};
+  } else if (std::ranges::any_of(probes, is_missing)) {
     if (schema_.is_log()) {
       throw TableError(schema_.source().name,
                        std::format("An update of {} left a large value out of the log, and rows that may "
@@ -194,6 +198,30 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
                      "Let nothing else change the rows of that table.");
   }
   return places;
+}
+
+void Draft::read_within(const Bounds& bounds, const RowSink& sink) try {
+  appender_.close();
+  std::map<std::string, const roaring::Roaring*> changed;
+  for (const FileId file : with_new_deletes_) changed[*index_.name_of(file)] = &deleted_.at(file);
+  std::vector<StoredFile> files;
+  for (const auto& [name, file] : live_) {
+    files.push_back({.file = file,
+                     .absent = changed.contains(name)        ? *changed.at(name)
+                               : log_.files().contains(name) ? log_.deleted_rows(name)
+                                                             : roaring::Roaring()});
+  }
+  const BoundsTest test(schema_.source(), bounds);
+  const StoredRows rows(context_.store, folder_, schema_, std::move(files), context_.options.spill_dir,
+                        &test);
+  for (std::size_t part = 0; part < rows.parts(); ++part) rows.read(part, schema_.identity(), sink);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::corrupt) throw;
+  throw damaged(error);
+}
+
+TableError Draft::damaged(const Error& error) const {
+  return {schema_.source().name, error.what(), "Let nothing else write that table's files."};
 }
 
 // Each number has had a row.
@@ -217,7 +245,7 @@ void Draft::read(const DataFile& file, std::span<const std::size_t> columns,
   ParquetReader(context_.store, folder_, file).scan(schema_.columns(), columns, rows, on_arrays);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::corrupt) throw;
-  throw TableError(schema_.source().name, error.what(), "Let nothing else write that table's files.");
+  throw damaged(error);
 }
 
 void Draft::scan(FileId file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,

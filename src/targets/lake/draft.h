@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "model/bounds.h"
 #include "targets/lake/index/key_index.h"
 #include "targets/lake/parquet/files.h"
 #include "targets/lake/site.h"
@@ -22,6 +23,7 @@ struct LakeContext {
 };
 
 struct RowPlace {
+  /// Zero for none.
   FileId file = 0;
   std::uint32_t row = 0;
 
@@ -74,8 +76,12 @@ class Draft {
   /// Removes every row.
   void clear();
   /// For each key, the place of a live row with it: in append mode, of the latest. With `counts`, that many
-  /// rows of each are deleted. Throws if a row is missing.
-  std::vector<RowPlace> find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts);
+  /// rows of each are deleted. Throws if a row is missing, unless it `may_lack` it: its place is then in no
+  /// file.
+  std::vector<RowPlace> find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts,
+                             bool may_lack = false);
+  /// Passes on the identity of each row that is within the bounds now. `sink` may change the draft.
+  void read_within(const Bounds& bounds, const RowSink& sink);
   /// As ParquetReader::scan.
   void scan(FileId file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
             const ParquetReader::OnArrays& on_arrays);
@@ -94,6 +100,7 @@ class Draft {
   /// As ParquetReader::scan. A damaged file is a TableError.
   void read(const DataFile& file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
             const ParquetReader::OnArrays& on_arrays);
+  [[nodiscard]] TableError damaged(const Error& error) const;
   /// Lowers `whole_from_seq` to just above the last row that is really gone.
   void find_last_gap();
   /// The columns that a new file gets.

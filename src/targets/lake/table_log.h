@@ -78,6 +78,8 @@ class TableLog {
     return is_restored_ || has_lost_columns_ || (has_foreign_changes_ && mode == Mode::merge);
   }
   [[nodiscard]] virtual std::vector<LakeColumn> columns() const = 0;
+  /// Files that readers take for part of it, though we did not write them.
+  [[nodiscard]] virtual std::vector<std::string> strays() const { return {}; }
   /// Gives columns the ids and stored names that they are to have in this table.
   virtual void bind(std::span<LakeColumn> /*columns*/) const {}
   /// Why it cannot be written, as the end of a sentence. Empty if it can.

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "io/file.h"
+#include "targets/lake/inspector.h"
 #include "targets/lake/maintenance/schedule.h"
 #include "targets/lake/placement.h"
 #include "targets/lake/site.h"
@@ -69,6 +70,8 @@ class LakeTarget final : public Target {
     state.is_owned = Lease::is_held(*store, options_);
     return state;
   }
+
+  std::unique_ptr<Inspector> inspect(std::stop_token stop) override { return make_inspector(options_, stop); }
 
   void request_resync(std::span<const TableName> tables) override {
     std::vector<TableRecord> records = load({}).value_or(PipelineState()).tables;

@@ -80,10 +80,14 @@ class LakeWriter final : public Writer {
 
   void write(const SchemaPtr& schema, std::string_view records) override {
     Written& table = written_[schema->name];
-    if (!table.changes) table.changes = std::make_unique<Spool>(budget_);
+    if (!table.changes) table.changes = std::make_unique<ChangeSpool>(budget_);
     table.schema = schema;
-    for_each_record(
-        records, [&](const Change& /*change*/, std::string_view record) { table.changes->append({record}); });
+    Commit current;
+    for_each_change(records, current,
+                    [&](const Commit& commit, const Change& /*change*/, std::string_view record) {
+                      table.changes->add(commit, record);
+                    });
+    table.position = current.position;
   }
 
   void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) override {
@@ -93,9 +97,10 @@ class LakeWriter final : public Writer {
                       [&](const TableName& name) { return written.at(name).changes->size(); });
     side_by_side(names.size(), kTablesAtOnce, [&](std::size_t at) {
       Written& table = written.at(names[at]);
-      with_table(table.schema, [&](TableLog& log) { apply(table, log, checkpoint.position); });
+      table.position = std::max(table.position, checkpoint.position);
+      with_table(table.schema, [&](TableLog& log) { apply(table, log); });
     });
-    for (const TableName& name : names) state_->positions[name] = checkpoint.position;
+    for (const TableName& name : names) state_->positions[name] = written.at(name).position;
     state_->checkpoint = checkpoint;
     save(changed, std::move(names));
   }
@@ -151,7 +156,8 @@ class LakeWriter final : public Writer {
  private:
   struct Written {
     SchemaPtr schema;
-    std::unique_ptr<Spool> changes;
+    std::unique_ptr<ChangeSpool> changes;
+    Position position;
   };
 
   LakeContext context() {
@@ -237,25 +243,16 @@ class LakeWriter final : public Writer {
     maintainer_.note_change(name);
   }
 
-  void apply(Written& table, TableLog& log, Position position) {
-    Draft draft(context(), log, table.schema, stamp(position), /*replaces=*/false);
-    ChangeRun run;
-    Commit commit;
-    std::exchange(table.changes, nullptr)->drain([&](std::string_view records) {
-      if (stop_.stop_requested()) throw Stopped();
-      for_each_record(records, [&](const Change& change, std::string_view record) {
-        if (change.op == Op::transaction) {
-          commit = change.commit();
-        } else {
-          run.add(commit, record);
-        }
-      });
-      if (run.records().size() < kChunkBytes) return;
-      apply_changes(draft, run.records());
-      run.clear();
-    });
-    apply_changes(draft, run.records());
-    draft.commit(position);
+  void apply(Written& table, TableLog& log) {
+    Draft draft(context(), log, table.schema, stamp(table.position), /*replaces=*/false);
+    std::exchange(table.changes, nullptr)
+        ->drain(
+            kChunkBytes, [](const auto&...) { return true; },
+            [&](std::string_view run) {
+              if (stop_.stop_requested()) throw Stopped();
+              apply_changes(draft, run);
+            });
+    draft.commit(table.position);
   }
 
   void save(std::span<const TableRecord> changed, std::vector<TableName> names) {

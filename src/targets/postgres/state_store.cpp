@@ -81,6 +81,12 @@ std::optional<PipelineState> StateStore::load(pg::Connection& connection) const 
       .tables = records(connection, "true")};
 }
 
+Position StateStore::position(pg::Connection& connection) const {
+  const pg::Result result = connection.query(
+      std::format("SELECT position FROM {} WHERE pipeline = $1", pipelines_), {options_.pipeline});
+  return result.empty() ? Position() : Position::parse(result.front().text("position"));
+}
+
 std::vector<TableRecord> StateStore::records(pg::Connection& connection, std::string_view condition) const {
   const pg::Result result = connection.query(
       std::format("SELECT * FROM {} WHERE pipeline = $1 AND {} ORDER BY source_schema, source_table", tables_,

@@ -33,6 +33,8 @@ class StateStore {
 
   [[nodiscard]] bool exists(pg::Connection& connection) const;
   [[nodiscard]] std::optional<PipelineState> load(pg::Connection& connection) const;
+  /// Of the checkpoint.
+  [[nodiscard]] Position position(pg::Connection& connection) const;
   /// In the caller's transaction. Does nothing if the tables exist.
   void create(pg::Connection& connection) const;
   /// Waits for any commit of the last owner that is under way.

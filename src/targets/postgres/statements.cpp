@@ -119,6 +119,49 @@ Statement Statements::remove_equal(std::span<const Row> rows, std::span<const st
   return statement;
 }
 
+std::string Statements::erase(const Bounds& bounds) const {
+  std::string tests = "false";
+  for (const auto& conditions : bounds.alternatives) {
+    tests += " OR true";
+    for (const Bounds::Condition& condition : conditions) tests += " AND " + test(condition);
+  }
+  return std::format("DELETE FROM {} WHERE {}", table_.only(), tests);
+}
+
+std::string Statements::test(const Bounds::Condition& condition) const {
+  std::vector<std::size_t> columns;
+  for (const std::uint32_t id : condition.columns)
+    columns.push_back(static_cast<std::size_t>(find_column(schema_.columns, id) - schema_.columns.data()));
+  // Text compares by its bytes in UTF-8, whatever the target's encoding and collation.
+  const auto typed = [&](std::size_t column, const std::string& value) {
+    const Kind kind = schema_.columns[column].kind;
+    return kind == Kind::text ? std::format("convert_to({}::text, 'UTF8')", value)
+                              : std::format("{}::{}", value, pg::type_of(kind).name);
+  };
+  const auto held = [&](std::size_t column) { return typed(column, table_.columns[column].name); };
+
+  if (!condition.values.empty()) {
+    std::string values = "NULL";
+    for (const auto& value : condition.values)
+      values += value ? ", " + typed(columns.front(), pg::literal(*value)) : "";
+    const bool takes_null = !std::ranges::all_of(condition.values, &std::optional<std::string>::has_value);
+    return std::format("({0} IN ({1}) OR {0} IS NULL AND {2})", held(columns.front()), values, takes_null);
+  }
+  std::string sql = list(columns, [&](std::size_t column) { return held(column) + " IS NOT NULL"; }, " AND ");
+  for (const auto& [limit, sign] : {std::pair(&condition.lower, '>'), std::pair(&condition.upper, '<')}) {
+    if (limit->values.empty()) continue;
+    std::vector<std::string> left;
+    std::vector<std::string> right;
+    for (const auto& [column, value] : std::views::zip(columns, limit->values)) {
+      left.push_back(held(column));
+      right.push_back(typed(column, pg::literal(value)));
+    }
+    sql += std::format(" AND ({}) {}{} ({})", absl::StrJoin(left, ", "), sign, limit->is_inclusive ? "=" : "",
+                       absl::StrJoin(right, ", "));
+  }
+  return sql;
+}
+
 std::string Statements::create_row_index() const {
   if (hashable_.empty()) return {};
   const auto names =

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "connector/reduce.h"
+#include "model/bounds.h"
 #include "targets/postgres/row_set.h"
 #include "targets/postgres/table.h"
 
@@ -43,6 +44,8 @@ class Statements {
   /// For a table without a key.
   [[nodiscard]] Statement remove_equal(std::span<const Row> rows, std::span<const std::int64_t> counts) const;
 
+  /// It has no parameters, and may hit any number of rows.
+  [[nodiscard]] std::string erase(const Bounds& bounds) const;
   /// Makes the index that `remove_equal` uses. Empty if no column can be hashed.
   [[nodiscard]] std::string create_row_index() const;
   [[nodiscard]] std::string copy(bool freeze) const;
@@ -53,6 +56,7 @@ class Statements {
   [[nodiscard]] RowSet whole_rows(std::span<const Row> rows, Statement& statement) const;
   [[nodiscard]] std::string delete_sql(std::span<const Row> keys, Statement& statement) const;
   [[nodiscard]] std::string insert_sql(const RowSet& set) const;
+  [[nodiscard]] std::string test(const Bounds::Condition& condition) const;
   [[nodiscard]] Join key_join() const;
   [[nodiscard]] std::string key_match(char alias, const RowSet& set, char prefix) const;
   [[nodiscard]] std::string value(const RowSet& set, std::size_t column, char old_alias) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "connector/change_run.h"
 #include "targets/postgres/session.h"
 
 namespace tc::pgtarget {
@@ -92,7 +93,18 @@ void TableWriter::end_load() {
 }
 
 void TableWriter::apply(std::string_view records) {
-  NetChanges net = reduce(*schema_, records);
+  split_at_erases(
+      records, [&](std::string_view run) { apply(reduce(*schema_, run)); },
+      [&](const Commit& /*commit*/, const Bounds& bounds) { erase(bounds); });
+}
+
+void TableWriter::erase(const Bounds& bounds) {
+  plan_for(connection_, Join::table_scan);
+  blaming(schema_->name, [&] { connection_.run(statements_.erase(bounds), pg::Rows::users); });
+  plan_for(connection_, Join::lookups);
+}
+
+void TableWriter::apply(NetChanges net) {
   blaming(schema_->name, [&] {
     // TRUNCATE would show an empty table to readers with an earlier snapshot, and foreign keys bar it.
     if (net.truncated) connection_.run("DELETE FROM " + table_.only(), pg::Rows::users);

@@ -27,6 +27,8 @@ class TableWriter {
   void apply(std::string_view records);
 
  private:
+  void apply(NetChanges net);
+  void erase(const Bounds& bounds);
   void apply_keyed(NetChanges& net);
   void delete_keyless(const NetChanges& net);
   void insert(std::span<const Row> rows);

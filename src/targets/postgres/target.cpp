@@ -3,6 +3,7 @@
 #include <format>
 
 #include "targets/postgres/checks.h"
+#include "targets/postgres/inspector.h"
 #include "targets/postgres/session.h"
 #include "targets/postgres/state_store.h"
 #include "targets/postgres/writer.h"
@@ -33,6 +34,10 @@ class PostgresTarget final : public Target {
       state->is_owned = !connection.run("SELECT FROM " + lock_holders(Lock::owner, options_)).empty();
     connection.run("COMMIT");
     return state;
+  }
+
+  std::unique_ptr<Inspector> inspect(std::stop_token stop) override {
+    return make_inspector(options_, std::move(stop));
   }
 
   void request_resync(std::span<const TableName> tables) override {

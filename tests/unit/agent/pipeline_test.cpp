@@ -117,6 +117,7 @@ class MemoryTarget final : public Target {
   Findings check(const TargetCheck& /*request*/, std::stop_token /*stop*/) override { return {}; }
   void execute(const std::string& /*statement*/) override {}
   std::optional<PipelineState> load(std::stop_token /*stop*/) override { return store_.state(); }
+  std::unique_ptr<Inspector> inspect(std::stop_token /*stop*/) override { return nullptr; }
   void request_resync(std::span<const TableName> tables) override {
     const std::scoped_lock lock(store_.mutex);
     for (const TableName& table : tables) ++store_.records.at(table).resyncs_requested;

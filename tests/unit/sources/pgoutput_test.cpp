@@ -67,14 +67,14 @@ std::string streamed_insert(Xid xid, const char* key) {
 
 class Pgoutput : public testing::Test {
  public:
-  Pgoutput() { lay_out(1); }
+  Pgoutput() { lay_out({{kRelation, {}}}); }
 
-  void lay_out(std::size_t siblings) {
+  void lay_out(Paths paths) {
     decoder.set_layouts({{kRelation,
                           {.schema = std::make_shared<const Schema>(test::text_schema(7, 2, {0})),
                            .fields = {{.type = kText, .modifier = -1, .column = 0, .identifies = true},
                                       {.type = kText, .modifier = -1, .column = 1}},
-                           .siblings = siblings}}});
+                           .paths = std::make_shared<const Paths>(std::move(paths))}}});
   }
 
   EndedTransaction feed(const std::vector<std::string>& messages) {
@@ -124,8 +124,8 @@ TEST_F(Pgoutput, RowsOfAnotherShapeAreNotGuessedAt) {
   EXPECT_FALSE(ended.is_empty);
 }
 
-TEST_F(Pgoutput, TruncatingOnePartitionDoesNotEmptyTheTable) {
-  lay_out(2);
+TEST_F(Pgoutput, TruncatingOnePartitionWithoutBoundsDoesNotEmptyTheTable) {
+  lay_out({{kRelation, {{.relation = kRelation}}}, {1, {{.relation = 1}}}});
   EXPECT_THAT(feed({begin(9), relation(""), message('T', 1U, '\0', kRelation), commit()}).unreadable,
               ElementsAre(7));
   EXPECT_TRUE(sink.rows[9].empty());

@@ -131,8 +131,7 @@ class ScriptedCapture final : public Capture {
   ScriptedCapture(History& history, Faults& faults, Checkpoint start, std::stop_token stop)
       : history_(history), faults_(faults), start_(std::move(start)), stop_(std::move(stop)) {
     if (start_.resume.empty()) start_ = {.position = History::position(history.commit(0)), .resume = "start"};
-    if (History::number(start_.position) < history.acknowledged)
-      throw gap_error("The log was released too early.");
+    if (History::number(start_.position) < history.acknowledged) throw Gap("The log was released too early.");
   }
 
   [[nodiscard]] Checkpoint start() const override { return start_; }
@@ -141,7 +140,9 @@ class ScriptedCapture final : public Capture {
   [[nodiscard]] std::string resume_state(const Commit& /*commit*/, std::string_view cursor) const override {
     return std::string(cursor);
   }
-  void acknowledge(Position durable) override { history_.acknowledged = History::number(durable); }
+  void acknowledge(Position durable, Position /*applied*/) override {
+    history_.acknowledged = History::number(durable);
+  }
   void finish() override {}
   [[nodiscard]] std::unique_ptr<Snapshot> snapshot(const SchemaPtr& schema,
                                                    std::stop_token /*stop*/) override {
@@ -194,6 +195,9 @@ class ScriptedSource final : public Source {
   void execute(const std::string& /*statement*/) override {}
   std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
     return std::make_unique<ScriptedCapture>(history_, faults_, state.checkpoint, std::move(stop));
+  }
+  std::unique_ptr<Capture> observe(const PipelineState& state, std::stop_token stop) override {
+    return open(state, std::move(stop));
   }
   LogGauges gauges(const Checkpoint& /*checkpoint*/) override { return {}; }
   [[nodiscard]] std::string describe(Position position) const override { return position.text(); }

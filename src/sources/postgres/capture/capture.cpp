@@ -1,5 +1,6 @@
 #include "sources/postgres/capture/capture.h"
 
+#include "sources/postgres/capture/log_follower.h"
 #include "sources/postgres/capture/publication.h"
 #include "sources/postgres/capture/snapshot.h"
 
@@ -11,8 +12,10 @@ constexpr std::int64_t kIdleRetainedBytes = kMiB;
 
 class PostgresCapture final : public Capture {
  public:
-  PostgresCapture(const Options& options, const PipelineState& state, const std::stop_token& stop)
+  PostgresCapture(const Options& options, Role role, const PipelineState& state, const std::stop_token& stop)
       : options_(options),
+        role_(role),
+        stop_(stop),
         control_(options.endpoint, stop),
         charset_(control_.with(read_charset)),
         slot_(control_.with([&](pg::Connection& connection) { return Slot(connection, options.pipeline); })),
@@ -21,24 +24,33 @@ class PostgresCapture final : public Capture {
     const Lsn confirmed = control_.with([&](pg::Connection& connection) {
       return start_.resume.empty() ? start_anew(connection, *walsender) : resume(connection, *walsender);
     });
-    durable_ = lsn_of(start_.position);
-    catalog_ = std::make_unique<CatalogWatch>(
-        control_, options_, charset_, resume_.publication_stamp,
-        state.checkpoint.resume.empty() ? std::vector<TableRecord>() : state.tables);
+    durable_ = applied_ = lsn_of(start_.position);
+    catalog_ =
+        std::make_unique<CatalogWatch>(control_, options_, role, charset_, resume_.publication_stamp, state);
     catalog_->refresh(stop);
-    const CaptureParts parts{
-        .options = options_, .charset = charset_, .slot = slot_, .control = control_, .catalog = *catalog_};
-    follower_ = std::make_unique<LogFollower>(parts, start_, confirmed, std::move(walsender), stop);
+    const CaptureParts parts{.options = options_,
+                             .role = role,
+                             .charset = charset_,
+                             .slot = slot_,
+                             .control = control_,
+                             .catalog = *catalog_};
     snapshots_ = std::make_unique<Snapshots>(parts);
+    follower_ =
+        std::make_unique<LogFollower>(parts, *snapshots_, start_, confirmed, std::move(walsender), stop);
   }
 
   [[nodiscard]] Checkpoint start() const override { return start_; }
   void follow(LogSink& sink) override { follower_->follow(sink); }
-  [[nodiscard]] Position head() override { return position_of(control_.write_marker()); }
-  void acknowledge(Position durable) override { durable_ = lsn_of(durable); }
-
+  [[nodiscard]] Position head() override {
+    if (role_ == Role::observer) catalog_->refresh(stop_);
+    return position_of(control_.write_marker());
+  }
+  void acknowledge(Position durable, Position applied) override {
+    durable_ = lsn_of(durable);
+    applied_ = lsn_of(applied);
+  }
   [[nodiscard]] std::unique_ptr<Snapshot> snapshot(const SchemaPtr& schema, std::stop_token stop) override {
-    return snapshots_->take(schema, std::move(stop));
+    return snapshots_->take(schema, stop);
   }
 
   [[nodiscard]] std::string resume_state(const Commit& commit, std::string_view cursor) const override {
@@ -50,7 +62,7 @@ class PostgresCapture final : public Capture {
   }
 
   LogGauges tend() override {
-    follower_->acknowledge(durable_);
+    follower_->acknowledge(durable_, applied_);
     snapshots_->give_way();
     const LogGauges gauges =
         control_.with([&](pg::Connection& connection) { return slot_.gauges(connection, durable_); });
@@ -70,7 +82,7 @@ class PostgresCapture final : public Capture {
     const Lsn durable = durable_;
     follower_->expect_end();
     for (int tries = 1; tries < 20; ++tries) {
-      const bool sent = follower_->acknowledge(durable);
+      const bool sent = follower_->acknowledge(durable, applied_);
       const auto state = control_.with([&](pg::Connection& connection) {
         // The reader may be busy with a later stretch of the backlog.
         if (!sent && tries > 7) slot_.advance(connection, durable);
@@ -109,11 +121,17 @@ class PostgresCapture final : public Capture {
   }
 
   Lsn resume(pg::Connection& connection, Walsender& walsender) {
-    const Slot::State state = slot_.require_no_gap(connection, walsender, start_);
+    const Slot::State state = slot_.require_no_gap(connection, walsender, start_, role_ == Role::observer);
     resume_ = Resume::parse(start_.resume);
     require_same_publication(options_, read_publication(connection, options_.publication_name()),
                              resume_.publication_stamp);
     resume_.timeline = walsender.identify().timeline;
+    if (role_ == Role::observer) {
+      slot_.become_copy(walsender);
+      const Lsn confirmed = slot_.state(connection).value_or(state).confirmed;
+      start_.position = std::max(start_.position, position_of(confirmed));
+      return confirmed;
+    }
     if (state.user != 0) slot_.evict_user(connection);
     return state.confirmed;
   }
@@ -128,15 +146,18 @@ class PostgresCapture final : public Capture {
   }
 
   const Options& options_;
+  Role role_;
+  std::stop_token stop_;
   Control control_;
   Charset charset_;
   Slot slot_;
   Checkpoint start_;
   Resume resume_;
   std::atomic<Lsn> durable_ = 0;
+  std::atomic<Lsn> applied_ = 0;
   std::unique_ptr<CatalogWatch> catalog_;
-  std::unique_ptr<LogFollower> follower_;
   std::unique_ptr<Snapshots> snapshots_;
+  std::unique_ptr<LogFollower> follower_;
 
   // These belong to the thread that tends.
   Interval catalog_interval_{2s};
@@ -148,9 +169,9 @@ class PostgresCapture final : public Capture {
 
 }  // namespace
 
-std::unique_ptr<Capture> open_capture(const Options& options, const PipelineState& state,
+std::unique_ptr<Capture> open_capture(const Options& options, Role role, const PipelineState& state,
                                       const std::stop_token& stop) {
-  return std::make_unique<PostgresCapture>(options, state, stop);
+  return std::make_unique<PostgresCapture>(options, role, state, stop);
 }
 
 }  // namespace tc::pgsource

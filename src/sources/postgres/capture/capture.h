@@ -7,8 +7,8 @@
 
 namespace tc::pgsource {
 
-/// Implements Source::open. `options` must outlive the result.
-[[nodiscard]] std::unique_ptr<Capture> open_capture(const Options& options, const PipelineState& state,
-                                                    const std::stop_token& stop);
+/// Implements Source::open and Source::observe. `options` must outlive the result.
+[[nodiscard]] std::unique_ptr<Capture> open_capture(const Options& options, Role role,
+                                                    const PipelineState& state, const std::stop_token& stop);
 
 }  // namespace tc::pgsource

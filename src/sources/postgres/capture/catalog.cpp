@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "sources/postgres/capture/partitions.h"
 #include "sources/postgres/capture/table_rules.h"
 
 namespace tc::pgsource {
@@ -70,6 +71,8 @@ class Chooser {
 
     Leaf& leaf = table.leaves.emplace_back(Leaf{.relation = relation});
     leaf.is_published = catalog_.publication && catalog_.publication->all_tables;
+    for (const Relation* at = &relation; at->oid != table.oid; at = &relations_.at(at->parent))
+      leaf.path.insert(leaf.path.begin(), {.relation = at->oid, .attachment = at->attachment});
     for (Oid oid = relation.oid; oid != 0; oid = relations_.at(oid).parent) {
       const Relation& level = relations_.at(oid);
       leaf.membership += std::format("{}.{}.{}.{} ", level.attachment, level.listing, level.schema_listing,
@@ -109,6 +112,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
   pg::TypeCatalog types;
   types.load(connection, std::move(used_types));
   fill_expressions(connection, catalog, attributes);
+  read_bounds(connection, attributes, catalog.tables);
   connection.run("COMMIT");
 
   const TableRules rules{.options = options_,
@@ -168,6 +172,8 @@ std::vector<Oid> ChosenTable::leaf_oids() const {
   return leaves | std::views::transform([](const Leaf& leaf) { return leaf.relation.oid; }) |
          std::ranges::to<std::vector>();
 }
+
+bool ChosenTable::has_new_leaves() const { return std::ranges::any_of(leaves, &Leaf::is_new); }
 
 Catalog CatalogReader::read(pg::Connection& connection) {
   try {

@@ -14,6 +14,17 @@
 
 namespace tc::pgsource {
 
+/// How a leaf came into a table that had been copied without it. All zero for any other.
+struct Arrival {
+  /// The commit that has its rows.
+  Lsn at = 0;
+  /// The snapshot under which they were read, and a place in the log after all commits that this sees.
+  std::string snapshot;
+  Lsn until = 0;
+
+  bool operator==(const Arrival&) const = default;
+};
+
 /// A relation that holds rows: an ordinary table, or a leaf partition. Only these are published and copied,
 /// since a published root would hide a leaf's TRUNCATE and break writes to a new leaf that has no identity.
 struct Leaf {
@@ -24,7 +35,13 @@ struct Leaf {
   Lsn settled = 0;
   /// Changes when it leaves the table or the publication, even if it comes back.
   std::string membership;
+  Path path;
   bool is_published = false;
+  /// Why it could not be added to our publication.
+  std::optional<Finding> obstacle;
+  /// The table's copy lacks it, and it is still to be loaded.
+  bool is_new = false;
+  Arrival arrival;
 };
 
 struct ChosenTable {
@@ -38,6 +55,7 @@ struct ChosenTable {
 
   [[nodiscard]] std::uint64_t estimated_bytes() const;
   [[nodiscard]] std::vector<Oid> leaf_oids() const;
+  [[nodiscard]] bool has_new_leaves() const;
 };
 
 /// One reading of the catalog.

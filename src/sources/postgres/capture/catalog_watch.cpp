@@ -7,16 +7,64 @@
 #include "sources/postgres/capture/lineage.h"
 #include "sources/postgres/capture/publication.h"
 #include "sources/postgres/capture/slot.h"
+#include "sources/postgres/decode/lsn.h"
 
 namespace tc::pgsource {
 
-CatalogWatch::CatalogWatch(Control& control, const Options& options, const Charset& charset,
-                           std::string publication_stamp, const std::vector<TableRecord>& stored)
+namespace {
+
+Position whole_from(const ChosenTable& table) {
+  Lsn until = 0;
+  for (const Leaf& leaf : table.leaves) until = std::max(until, leaf.arrival.until);
+  return table.has_new_leaves() ? SourceTable::kNotYet : position_of(until);
+}
+
+/// Whether each new leaf of `some` is a new leaf of `all`, with the same rows.
+bool has_new_leaves_of(const ChosenTable& all, const ChosenTable& some) {
+  const auto marks = [](const Leaf& leaf) {
+    const Relation& relation = leaf.relation;
+    return std::tie(leaf.is_new, relation.oid, leaf.membership, relation.file, relation.attribute_count);
+  };
+  return std::ranges::all_of(some.leaves, [&](const Leaf& leaf) {
+    return !leaf.is_new || std::ranges::contains(all.leaves, marks(leaf), marks);
+  });
+}
+
+void add_layouts(const SchemaPtr& schema, const ChosenTable& table, CatalogUpdate& update) {
+  const auto paths = std::make_shared<Paths>();
+  for (const Leaf& leaf : table.leaves) {
+    if (leaf.is_new) continue;
+    for (const Layout::Field& field : leaf.fields) {
+      if (field.dropped == 0 && table.forms[field.column] == pg::BinaryForm::other)
+        update.allows_binary = false;
+    }
+    (*paths)[leaf.relation.oid] = leaf.path;
+    update.layouts[leaf.relation.oid] = {
+        .schema = schema,
+        .fields = leaf.fields,
+        .formulas = leaf.formulas,
+        .paths = paths,
+        .loaded = leaf.arrival.until == 0 ? Visibility() : Visibility(leaf.arrival.snapshot),
+        .loaded_until = leaf.arrival.until,
+        .settled = leaf.settled};
+  }
+}
+
+}  // namespace
+
+CatalogWatch::CatalogWatch(Control& control, const Options& options, Role role, const Charset& charset,
+                           std::string publication_stamp, const PipelineState& stored)
     : control_(control),
       options_(options),
+      role_(role),
       reader_(options, charset),
       publication_stamp_(std::move(publication_stamp)) {
-  for (const TableRecord& record : stored) known_[record.name].reported.lineage = record.lineage;
+  if (stored.checkpoint.resume.empty()) return;
+  const Lsn checkpoint = lsn_of(stored.checkpoint.position);
+  for (const TableRecord& record : stored.tables) {
+    known_[record.name].reported.lineage =
+        as_applied(record.lineage, std::max(checkpoint, lsn_of(record.copied_at)), checkpoint);
+  }
 }
 
 bool CatalogWatch::try_refresh() {
@@ -52,36 +100,64 @@ bool CatalogWatch::sees(Xid xid) {
   return visibility_ && visibility_->sees(xid);
 }
 
+CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, const Catalog& catalog,
+                                                 const Known& known, ChosenTable table,
+                                                 std::set<Oid>& altered) {
+  const SourceTable& was = known.reported;
+  // A table with a problem may be unreadable, and gets a new copy in any case.
+  Continuation continued = continue_lineage(connection, table.problem ? "" : was.lineage, catalog, table);
+  for (const Leaf& leaf : table.leaves) {
+    if (!table.problem && !leaf.is_new) table.problem = leaf.obstacle;
+  }
+  SourceTable now{.schema = was.schema,
+                  .identity = std::to_string(table.oid),
+                  .problem = table.problem,
+                  .estimated_bytes = table.estimated_bytes()};
+  if (!table.problem) {
+    now.lineage = std::move(continued.lineage);
+    now.discontinuity = std::move(continued.discontinuity);
+    now.departed = std::move(continued.departed);
+    now.whole_from = whole_from(table);
+    if (table.has_new_leaves()) now.hindrance = was.hindrance;
+  }
+  if (!now.departed.empty()) {
+    now.news = std::format("the rows of {} partition(s) that left it were deleted by their bounds",
+                           continued.departed_leaves.size());
+  }
+  if (!was.schema || was.problem != now.problem || !now.discontinuity.empty() ||
+      was.schema->definition() != table.schema.definition()) {
+    table.schema.number = ++last_number_;
+    now.schema = std::make_shared<const Schema>(table.schema);
+  }
+  if ((now.schema != was.schema || now.lineage != was.lineage) && !was.lineage.empty() &&
+      (now.discontinuity.empty() || options_.keeps_history)) {
+    altered.insert_range(table.leaf_oids());
+    altered.merge(continued.departed_leaves);
+  }
+  const bool has_same_leaves = known.table && has_new_leaves_of(*known.table, table);
+  return {.reported = std::move(now),
+          .table = std::make_shared<const ChosenTable>(std::move(table)),
+          .attached_by = has_same_leaves ? known.attached_by : catalog.read_at};
+}
+
 void CatalogWatch::read(pg::Connection& connection) {
-  Catalog catalog = publish_and_read(connection, options_, reader_);
+  Catalog catalog = publish_and_read(connection, options_, role_, reader_);
   require_same_publication(options_, catalog.publication, publication_stamp_);
 
   bool changed = !visibility_ || catalog.tables.size() != known_.size();
   std::map<TableName, Known> next;
   std::set<Oid> altered;
+  const Known unknown;
   for (ChosenTable& table : catalog.tables) {
     const auto found = known_.find(table.schema.name);
-    const SourceTable was = found == known_.end() ? SourceTable() : found->second.reported;
-    // A table with a problem may be unreadable, and gets a new copy in any case.
-    Continuation continued = continue_lineage(connection, table.problem ? "" : was.lineage, catalog, table);
-    SourceTable now{.schema = was.schema,
-                    .identity = std::to_string(table.oid),
-                    .problem = table.problem,
-                    .lineage = std::move(continued.lineage),
-                    .discontinuity = std::move(continued.discontinuity),
-                    .estimated_bytes = table.estimated_bytes()};
-    if (table.problem) now.lineage.clear();
-    if (!was.schema || was.problem != now.problem || !now.discontinuity.empty() ||
-        was.schema->definition() != table.schema.definition()) {
-      table.schema.number = ++last_number_;
-      now.schema = std::make_shared<const Schema>(table.schema);
-    }
-    if (now.schema != was.schema || now.lineage != was.lineage) {
-      changed = true;
-      if (!was.lineage.empty() && now.discontinuity.empty()) altered.insert_range(table.leaf_oids());
-    }
-    Known& known = next[now.schema->name];
-    known = {.reported = std::move(now), .table = std::make_shared<const ChosenTable>(std::move(table))};
+    const Known& was = found == known_.end() ? unknown : found->second;
+    Known now = continue_table(connection, catalog, was, std::move(table), altered);
+    const auto marks = [](const SourceTable& one) {
+      return std::tie(one.schema, one.lineage, one.whole_from);
+    };
+    changed = changed || marks(now.reported) != marks(was.reported);
+    const TableName name = now.reported.schema->name;
+    next[name] = std::move(now);
   }
 
   const std::scoped_lock lock(mutex_);
@@ -92,22 +168,59 @@ void CatalogWatch::read(pg::Connection& connection) {
 
 void CatalogWatch::queue_update(std::set<Oid> altered) {
   CatalogUpdate& update = updates_.emplace_back(CatalogUpdate{.altered = std::move(altered)});
-  for (const auto& [reported, table] : known_ | std::views::values) {
+  for (Known& known : known_ | std::views::values) {
+    SourceTable& reported = known.reported;
     update.tables.push_back(reported);
-    if (reported.problem) continue;
-    for (const Leaf& leaf : table->leaves) {
-      for (const Layout::Field& field : leaf.fields) {
-        if (field.dropped == 0 && table->forms[field.column] == pg::BinaryForm::other)
-          update.allows_binary = false;
-      }
-      update.layouts[leaf.relation.oid] = {.schema = reported.schema,
-                                           .fields = leaf.fields,
-                                           .formulas = leaf.formulas,
-                                           .siblings = table->leaves.size(),
-                                           .settled = leaf.settled};
-    }
+    if (!reported.problem) add_layouts(reported.schema, *known.table, update);
+    // These are told once.
+    for (std::string* text : {&reported.discontinuity, &reported.departed, &reported.news}) text->clear();
   }
+  has_new_leaves_ = std::ranges::contains(update.tables, SourceTable::kNotYet, &SourceTable::whole_from);
   has_updates_ = true;
+}
+
+std::vector<LeafLoad> CatalogWatch::new_leaves(Lsn position) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<LeafLoad> loads;
+  for (const Known& known : known_ | std::views::values) {
+    if (known.reported.whole_from != SourceTable::kNotYet || position <= known.attached_by) continue;
+    const auto table = std::make_shared<ChosenTable>(*known.table);
+    std::erase_if(table->leaves, std::not_fn(&Leaf::is_new));
+    loads.push_back({.schema = known.reported.schema, .table = table});
+  }
+  return loads;
+}
+
+std::vector<CatalogUpdate> CatalogWatch::note_loads(const std::vector<LeafLoad>& loads) {
+  return control_.with([&](pg::Connection& /*connection*/) -> std::vector<CatalogUpdate> {
+    const std::scoped_lock lock(mutex_);
+    const auto is_current = [&](const LeafLoad& load) {
+      const auto found = known_.find(load.schema->name);
+      return found != known_.end() && found->second.reported.schema == load.schema &&
+             has_new_leaves_of(*found->second.table, *load.table);
+    };
+    if (!std::ranges::all_of(loads, is_current)) return {};
+    for (const LeafLoad& load : loads) {
+      auto& [reported, table, attached_by] = known_.at(load.schema->name);
+      reported.hindrance = load.hindrance;
+      if (load.arrival.at == 0) continue;
+      const auto loaded = std::make_shared<ChosenTable>(*table);
+      const std::vector<Oid> oids = load.table->leaf_oids();
+      for (Leaf& leaf : loaded->leaves) {
+        if (!std::ranges::contains(oids, leaf.relation.oid)) continue;
+        leaf.is_new = false;
+        leaf.arrival = load.arrival;
+      }
+      table = loaded;
+      reported.lineage = with_arrivals(reported.lineage, *table);
+      reported.whole_from = whole_from(*table);
+      reported.news =
+          std::format("{} new partition(s) with {} rows were loaded alone", oids.size(), load.rows);
+    }
+    queue_update({});
+    has_updates_ = false;
+    return std::exchange(updates_, {});
+  });
 }
 
 std::vector<CatalogUpdate> CatalogWatch::take_updates() {

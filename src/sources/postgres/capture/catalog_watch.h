@@ -17,10 +17,21 @@ namespace tc::pgsource {
 struct CatalogUpdate {
   std::vector<SourceTable> tables;
   Layouts layouts;
-  /// Leaves whose table goes on with no new copy. What was made of their changes by the last layout is wrong.
+  /// Leaves whose changes are still wanted, though what the last layout made of them is wrong.
   std::set<Oid> altered;
   /// Every column can be read from a binary stream.
   bool allows_binary = true;
+};
+
+/// The reading of one table's new leaves.
+struct LeafLoad {
+  SchemaPtr schema;
+  /// With no other leaf.
+  std::shared_ptr<const ChosenTable> table;
+  std::uint64_t rows = 0;
+  /// All zero if it failed.
+  Arrival arrival;
+  std::optional<Finding> hindrance;
 };
 
 /// Reads the catalog again and again, keeps our publication in step, and numbers the schemas.
@@ -28,8 +39,8 @@ struct CatalogUpdate {
 class CatalogWatch {
  public:
   /// The references must outlive the watch.
-  CatalogWatch(Control& control, const Options& options, const Charset& charset,
-               std::string publication_stamp, const std::vector<TableRecord>& stored);
+  CatalogWatch(Control& control, const Options& options, Role role, const Charset& charset,
+               std::string publication_stamp, const PipelineState& stored);
 
   /// False if a lock was in the way, or DDL that ran meanwhile.
   bool try_refresh();
@@ -44,18 +55,31 @@ class CatalogWatch {
   /// Null if the table no longer has this schema.
   [[nodiscard]] std::shared_ptr<const ChosenTable> find(const Schema& schema);
 
+  [[nodiscard]] bool has_new_leaves() const { return has_new_leaves_; }
+  /// Those that were attached before `position`.
+  [[nodiscard]] std::vector<LeafLoad> new_leaves(Lsn position);
+  /// Takes the updates, the last of which shows what became of the loads. It takes none, and the rows are of
+  /// no use, if one of those tables has changed meanwhile.
+  [[nodiscard]] std::vector<CatalogUpdate> note_loads(const std::vector<LeafLoad>& loads);
+
  private:
   struct Known {
     SourceTable reported;
     std::shared_ptr<const ChosenTable> table;
+    /// Of the first reading that showed all of its new leaves.
+    Lsn attached_by = 0;
   };
 
+  /// Adds to `altered`.
+  Known continue_table(pg::Connection& connection, const Catalog& catalog, const Known& was,
+                       ChosenTable table, std::set<Oid>& altered);
   void read(pg::Connection& connection);
   void queue_update(std::set<Oid> altered);
   [[nodiscard]] bool sees(Xid xid);
 
   Control& control_;
   const Options& options_;
+  Role role_;
   CatalogReader reader_;
   std::string publication_stamp_;
 
@@ -66,6 +90,7 @@ class CatalogWatch {
   SchemaNumber last_number_ = 0;
   std::vector<CatalogUpdate> updates_;
   std::atomic<bool> has_updates_ = false;
+  std::atomic<bool> has_new_leaves_ = false;
 };
 
 }  // namespace tc::pgsource

@@ -148,10 +148,8 @@ Formula make_formula(const Schema& schema, const Relation& leaf, const Attribute
   if (generated.expression.contains("tableoid"))
     inputs.push_back(std::format("{}::oid AS tableoid", leaf.oid));
 
-  // concat calls the type's output function, as the log and the snapshot do.
   std::string result = "v";
-  if (schema.columns[formula.column].kind == Kind::text)
-    result = "CASE WHEN num_nulls(v) = 0 THEN concat(v) END";
+  if (schema.columns[formula.column].kind == Kind::text) result = pg::output_text(result);
   if (is_raw_text(schema, formula.column)) result = std::format("convert_to({}, 'SQL_ASCII')", result);
   // OFFSET keeps the planner from repeating a cast or the expression at each mention.
   formula.query =

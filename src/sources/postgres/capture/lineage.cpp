@@ -14,6 +14,8 @@ namespace tc::pgsource {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ColumnHistory::Slot, number, type, modifier, expression, had_default,
                                    added, dropped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ColumnHistory, slots, count, settled)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Level, relation, attachment, condition, is_default)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Arrival, at, snapshot, until)
 
 namespace {
 
@@ -30,6 +32,9 @@ struct LeafMarks {
   std::string formulas;
   /// In Marks::histories, which partitions share.
   std::size_t history = 0;
+  /// A lineage may lack these two.
+  Path path;
+  Arrival arrival;
 
   bool operator==(const LeafMarks&) const = default;
 };
@@ -57,7 +62,8 @@ struct Marks {
   }
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeafMarks, membership, key, file, columns, formulas, history)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafMarks, membership, key, file, columns, formulas, history,
+                                                path, arrival)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TypeMarks, structure, labels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Marks, oid, types, leaves, histories)
 
@@ -83,7 +89,8 @@ Marks marks_of(const ChosenTable& table) {
         .file = leaf.relation.file,
         .columns = digest(columns),
         .formulas = digest(formulas),
-        .history = marks.add(ColumnHistory::of(leaf.relation))};
+        .history = marks.add(ColumnHistory::of(leaf.relation)),
+        .path = leaf.path};
   }
   return marks;
 }
@@ -113,18 +120,44 @@ bool has_altered_type(const Marks& earlier, const Marks& now) {
   });
 }
 
+/// Takes the leaves that have joined the table out of `now`, and finds those that have left it. Returns why
+/// their rows cannot be told from the others, if they cannot.
+std::string part_with_leaves(const Marks& earlier, Marks& now, Continuation& result) {
+  Paths paths;
+  bool has_divided_default = false;
+  for (const auto& [oid, was] : earlier.leaves) {
+    paths[oid] = was.path;
+    const auto is = now.leaves.find(oid);
+    if (is == now.leaves.end() || is->second.membership != was.membership) {
+      result.departed_leaves.insert(oid);
+    } else if (!was.path.empty()) {
+      has_divided_default |= std::ranges::any_of(was.path.begin(), was.path.end() - 1, &Level::is_default);
+    }
+  }
+  std::erase_if(now.leaves, [&](const auto& leaf) {
+    return !earlier.leaves.contains(leaf.first) || result.departed_leaves.contains(leaf.first);
+  });
+  if (result.departed_leaves.empty()) return {};
+  if (result.departed_leaves.contains(now.oid))
+    return "it left the publication, or the table that it is part of";
+  // The log announces the first row that a default partition takes in the freed range, but not one that goes
+  // to a partition of that.
+  const std::optional<Bounds> bounds = bounds_of(paths, result.departed_leaves);
+  if (!bounds || has_divided_default) return "a partition left it whose bounds the target cannot test";
+  result.departed = bounds->text();
+  return {};
+}
+
 /// Gives `now` the past of `earlier`, or returns why it has none.
 std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint64_t horizon, Lsn reading,
                     const ChosenTable& table, Marks& now) {
-  if (earlier.oid != now.oid) return "another table took its name";
   if (has_altered_type(earlier, now)) return "a type that it uses was altered";
-  if (!std::ranges::equal(earlier.leaves | std::views::keys, now.leaves | std::views::keys))
-    return "its partitions changed";
   now.histories.clear();
   for (const Leaf& leaf : table.leaves) {
+    if (!now.leaves.contains(leaf.relation.oid)) continue;
     const LeafMarks& was = earlier.leaves.at(leaf.relation.oid);
     LeafMarks& is = now.leaves.at(leaf.relation.oid);
-    if (was.membership != is.membership) return "it or a partition left the publication or the table";
+    is.arrival = was.arrival;
     // The log is applied by key, which goes wrong if two rows had the same one meanwhile.
     if (was.key != is.key) return "its primary key was made anew";
 
@@ -144,17 +177,26 @@ std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint6
 
 /// For the columns that were added since the earlier reading, if all leaves agree.
 void tell_older_values(const Marks& earlier, ChosenTable& table) {
-  std::map<std::size_t, std::size_t> agreeing;
-  for (const Leaf& leaf : table.leaves) {
+  std::map<std::size_t, std::ptrdiff_t> agreeing;
+  auto held = table.leaves | std::views::filter(std::not_fn(&Leaf::is_new));
+  const std::ptrdiff_t leaves = std::ranges::distance(held);
+  for (const Leaf& leaf : held) {
     const std::uint32_t count = earlier.histories.at(earlier.leaves.at(leaf.relation.oid).history).count;
     for (const Layout::Field& field : leaf.fields) {
       if (field.number <= count || field.dropped != 0 || !field.knows_older_rows) continue;
       Column& column = table.schema.columns[field.column];
-      if (&leaf == &table.leaves.front()) column.older_value = field.older_value;
-      column.knows_older_rows =
-          column.older_value == field.older_value && ++agreeing[field.column] == table.leaves.size();
+      if (&leaf == &held.front()) column.older_value = field.older_value;
+      column.knows_older_rows = column.older_value == field.older_value && ++agreeing[field.column] == leaves;
     }
   }
+}
+
+std::string edited(const std::string& lineage, const std::function<void(Marks&)>& edit) {
+  auto json = nlohmann::json::parse(lineage);
+  Marks marks = json.at("marks");
+  edit(marks);
+  json["marks"] = marks;
+  return json.dump();
 }
 
 }  // namespace
@@ -170,13 +212,48 @@ Continuation continue_lineage(pg::Connection& connection, const std::string& ear
   const auto stored = nlohmann::json::parse(earlier);
   const Marks was = stored.at("marks");
   const std::uint64_t horizon = stored.at("horizon");
-  if (std::string why = inherit(connection, was, horizon, catalog.read_at, table, now); !why.empty())
-    return {.lineage = text_of(marks_of(table)), .discontinuity = std::move(why)};
+  Continuation result;
+  std::string why = was.oid != now.oid ? "another table took its name" : part_with_leaves(was, now, result);
+  if (why.empty()) why = inherit(connection, was, horizon, catalog.read_at, table, now);
+  if (!why.empty()) {
+    return {.lineage = text_of(marks_of(table)),
+            .discontinuity = std::move(why),
+            .departed_leaves = std::move(result.departed_leaves)};
+  }
 
-  for (Leaf& leaf : table.leaves) now.histories.at(now.leaves.at(leaf.relation.oid).history).describe(leaf);
+  for (Leaf& leaf : table.leaves) {
+    const auto marks = now.leaves.find(leaf.relation.oid);
+    leaf.is_new = marks == now.leaves.end();
+    if (leaf.is_new) continue;
+    leaf.arrival = marks->second.arrival;
+    now.histories.at(marks->second.history).describe(leaf);
+  }
   tell_older_values(was, table);
   const bool is_same = now == was && catalog.visibility.horizon() - horizon < kOldestHorizon;
-  return {.lineage = is_same ? earlier : text_of(now)};
+  result.lineage = is_same ? earlier : text_of(now);
+  return result;
+}
+
+std::string with_arrivals(const std::string& lineage, const ChosenTable& table) {
+  return edited(lineage, [&](Marks& marks) {
+    Marks fresh = marks_of(table);
+    for (const Leaf& leaf : table.leaves) {
+      if (leaf.is_new || marks.leaves.contains(leaf.relation.oid)) continue;
+      LeafMarks& added = marks.leaves[leaf.relation.oid] = std::move(fresh.leaves.at(leaf.relation.oid));
+      added.history = marks.add(fresh.histories.at(added.history));
+      added.arrival = leaf.arrival;
+    }
+  });
+}
+
+std::string as_applied(const std::string& lineage, Lsn applied, Lsn checkpoint) {
+  if (lineage.empty()) return {};
+  return edited(lineage, [&](Marks& marks) {
+    std::erase_if(marks.leaves, [&](const auto& leaf) { return leaf.second.arrival.at > applied; });
+    for (LeafMarks& leaf : marks.leaves | std::views::values) {
+      if (leaf.arrival.until <= checkpoint) leaf.arrival = {};
+    }
+  });
 }
 
 }  // namespace tc::pgsource

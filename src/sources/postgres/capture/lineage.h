@@ -3,6 +3,7 @@
 // also holds the columns that were added and dropped, for the log that is older than the reading.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "sources/postgres/capture/catalog.h"
@@ -14,11 +15,22 @@ struct Continuation {
   std::string lineage;
   /// Empty if the log tells all that became of the rows.
   std::string discontinuity;
+  /// As in a SourceTable, and the leaves that those bounds are of.
+  std::string departed;
+  std::set<Oid> departed_leaves;
 };
 
 /// `earlier` is empty for a table that is seen for the first time. Gives the table's leaves their past, and
-/// its new columns the values of older rows.
+/// its new columns the values of older rows. New leaves are marked so, and are not in the lineage.
 [[nodiscard]] Continuation continue_lineage(pg::Connection& connection, const std::string& earlier,
                                             const Catalog& catalog, ChosenTable& table);
+
+/// Adds the leaves of `table` that are no longer new.
+[[nodiscard]] std::string with_arrivals(const std::string& lineage, const ChosenTable& table);
+
+/// A lineage is stored before the rows of a new leaf are. This takes out the leaves whose rows did not
+/// follow, going by the last commit that the table has, and what the log no longer needs from `checkpoint`
+/// on.
+[[nodiscard]] std::string as_applied(const std::string& lineage, Lsn applied, Lsn checkpoint);
 
 }  // namespace tc::pgsource

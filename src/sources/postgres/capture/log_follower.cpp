@@ -21,7 +21,7 @@ constexpr Duration kBacklogSilence = 2ms;
 
 }  // namespace
 
-LogFollower::LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confirmed,
+LogFollower::LogFollower(CaptureParts parts, Snapshots& snapshots, const Checkpoint& start, Lsn confirmed,
                          std::unique_ptr<Walsender> walsender, std::stop_token stop)
     : parts_(parts),
       stop_(std::move(stop)),
@@ -30,10 +30,14 @@ LogFollower::LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confir
                .raw_text = parts.charset.is_raw()},
       position_(lsn_of(start.position)),
       durable_(position_),
+      applied_(position_),
       unstarted_(std::move(walsender)) {
   // A slot that is behind the checkpoint is usual after a kill. So it is after a restore from a disk image.
   if (const Resume resume = Resume::parse(start.resume); confirmed <= resume.commit_lsn) unproven_ = resume;
   is_proven_ = !unproven_;
+  if (parts.role == Role::owner) leaves_.emplace(parts, snapshots, stop_);
+  // An observer's slot would not outlast the change to text.
+  allows_binary_ = parts.role == Role::owner;
 }
 
 void LogFollower::follow(LogSink& sink) {
@@ -41,12 +45,17 @@ void LogFollower::follow(LogSink& sink) {
     evaluator_ = make_evaluator(parts_.options.endpoint, parts_.charset, stop_);
     completer_ = std::make_unique<Completer>(sink, *evaluator_);
     sink_ = completer_.get();
-    decoder_ = std::make_unique<PgoutputDecoder>(*completer_, parts_.charset);
+    decoder_ = std::make_unique<PgoutputDecoder>(*completer_, parts_.charset, parts_.options.keeps_history);
   } else {
     sink_ = &sink;
-    decoder_ = std::make_unique<PgoutputDecoder>(sink, parts_.charset);
+    decoder_ = std::make_unique<PgoutputDecoder>(sink, parts_.charset, parts_.options.keeps_history);
   }
-  adopt_catalog();
+  adopt(parts_.catalog.take_updates());
+  if (parts_.role == Role::observer) {
+    options_.binary = false;
+    stream();
+    throw Error(ErrorKind::transient, "A table was altered while the log was read.", "Try again.");
+  }
   release_log();
   while (true) {
     options_.binary = allows_binary_;
@@ -58,7 +67,7 @@ void LogFollower::follow(LogSink& sink) {
       // A dropped publication fails the stream of a server before 18, and this tells it in better words.
       if (error.kind() != ErrorKind::transient) parts_.catalog.try_refresh();
       if (error.sqlstate() == pg::sqlstate::kUntranslatableCharacter) {
-        throw gap_error(
+        throw Gap(
             "The source's log holds text that has no equivalent in Unicode, and cannot be read past it. The "
             "source server's log names the bytes; mend the rows that have them.");
       }
@@ -96,9 +105,9 @@ void LogFollower::read_backlog() {
   }
   decoder_->restart();
   sink_->pause(/*caught_up=*/true);
-  if (must_reread_) return;
+  if (!goes_on()) return;
   // A walsender that started now would first decode the whole backlog again.
-  for (Interval pace(2s); durable_ < position_; sleep_for(2ms, stop_)) {
+  for (Interval pace(2s); applied_ < position_; sleep_for(2ms, stop_)) {
     if (pace.due()) release_log();
   }
   if (!is_finishing_) release_log();
@@ -129,7 +138,8 @@ void LogFollower::stream() {
       feed(*message);
       continue;
     }
-    if (parts_.catalog.has_updates()) adopt_catalog();
+    if (parts_.catalog.has_updates()) adopt(parts_.catalog.take_updates());
+    if (leaves_) leaves_->tend(position_);
     if (!goes_on() || walsender->wait(0s)) continue;
     if (walsender->sent_at_us() - last_commit_us_ > kBacklogAgeUs) {
       sink_->pause(/*caught_up=*/false);
@@ -144,15 +154,18 @@ void LogFollower::stream() {
 void LogFollower::feed(std::string_view message) {
   decoder_->pass(position_);
   const std::optional<EndedTransaction> ended = decoder_->feed(message);
+  if (decoder_->needs_text()) allows_binary_ = false;
   if (!ended) return;
   const auto xid = static_cast<Xid>(ended->commit.txn);
   last_commit_us_ = ended->commit.time_us;
   if (ended->may_follow_ddl) parts_.catalog.see(xid, stop_);
-  if (parts_.catalog.has_updates()) adopt_catalog(*ended);
+  if (parts_.catalog.has_updates()) adopt(parts_.catalog.take_updates(), *ended);
   if (must_reread_ || !is_new(*ended) || ended->is_empty) return sink_->abort(xid);
+  if (leaves_ && ended->is_marker) adopt(leaves_->load(ended->commit, *sink_));
   position_ = lsn_of(ended->commit.position);
   last_xid_ = xid;
   sink_->commit(ended->commit, bytes_of(ended->commit_lsn), ended->unreadable);
+  if (leaves_) leaves_->tend(position_);
 }
 
 bool LogFollower::is_new(const EndedTransaction& ended) {
@@ -160,7 +173,7 @@ bool LogFollower::is_new(const EndedTransaction& ended) {
   if (unproven_ && end >= position_) {
     if (end != position_ || ended.commit.txn != unproven_->xid ||
         ended.commit.time_us != unproven_->commit_time_us) {
-      throw gap_error(
+      throw Gap(
           std::format("The source's log does not have the checkpoint's commit at {}: the source was "
                       "restored to an earlier state, and has been written since.",
                       lsn_text(position_)));
@@ -171,8 +184,8 @@ bool LogFollower::is_new(const EndedTransaction& ended) {
   return end > position_;
 }
 
-void LogFollower::adopt_catalog(const EndedTransaction& ended) {
-  for (CatalogUpdate& update : parts_.catalog.take_updates()) {
+void LogFollower::adopt(std::vector<CatalogUpdate> updates, const EndedTransaction& ended) {
+  for (CatalogUpdate& update : updates) {
     allows_binary_ = allows_binary_ && update.allows_binary;
     must_reread_ = must_reread_ || ended.touches(update.altered) || decoder_->is_reading(update.altered);
     decoder_->set_layouts(std::move(update.layouts));
@@ -180,8 +193,9 @@ void LogFollower::adopt_catalog(const EndedTransaction& ended) {
   }
 }
 
-bool LogFollower::acknowledge(Lsn durable) {
+bool LogFollower::acknowledge(Lsn durable, Lsn applied) {
   durable_ = durable;
+  applied_ = applied;
   // Once the slot has passed the checkpoint's commit, nothing could show that the source was restored.
   if (!is_proven_) return false;
   const std::scoped_lock lock(mutex_);

@@ -5,30 +5,22 @@
 #include <mutex>
 
 #include "sources/postgres/capture/catalog_watch.h"
+#include "sources/postgres/capture/leaf_loader.h"
 #include "sources/postgres/capture/slot.h"
 
 namespace tc::pgsource {
-
-/// What the parts of one capture share. All of it outlives them.
-struct CaptureParts {
-  const Options& options;
-  const Charset& charset;
-  const Slot& slot;
-  Control& control;
-  CatalogWatch& catalog;
-};
 
 /// Reads the log from a checkpoint on, and gives a sink each later commit once, after the catalog reading
 /// that sees it. `follow` has a thread to itself; the rest is safe on any.
 class LogFollower {
  public:
   /// `confirmed` is where the slot stands. `walsender` has not been started.
-  LogFollower(CaptureParts parts, const Checkpoint& start, Lsn confirmed,
+  LogFollower(CaptureParts parts, Snapshots& snapshots, const Checkpoint& start, Lsn confirmed,
               std::unique_ptr<Walsender> walsender, std::stop_token stop);
 
   [[noreturn]] void follow(LogSink& sink);
-  /// False if no walsender runs to take it.
-  bool acknowledge(Lsn durable);
+  /// As Capture::acknowledge. False if no walsender runs to take it.
+  bool acknowledge(Lsn durable, Lsn applied);
   /// Says that the next acknowledgement is the last, so that a walsender is started for it at once.
   void expect_end() { is_finishing_ = true; }
   /// Of the last commit that the sink got. Zero before the first.
@@ -42,13 +34,15 @@ class LogFollower {
   void feed(std::string_view message);
   [[nodiscard]] bool is_new(const EndedTransaction& ended);
   /// `ended` is with the sink, and not yet committed.
-  void adopt_catalog(const EndedTransaction& ended = {});
+  void adopt(std::vector<CatalogUpdate> updates, const EndedTransaction& ended = {});
   /// Whether the stream that is being read still serves.
   [[nodiscard]] bool goes_on() const { return options_.binary == allows_binary_ && !must_reread_; }
 
   CaptureParts parts_;
   std::stop_token stop_;
   StreamOptions options_;
+  /// Only the owner has one.
+  std::optional<LeafLoader> leaves_;
   std::unique_ptr<Evaluator> evaluator_;
   /// Stands before the caller's sink, if generated columns are evaluated.
   std::unique_ptr<Completer> completer_;
@@ -66,6 +60,7 @@ class LogFollower {
   std::int64_t last_commit_us_ = 0;
   std::atomic<Xid> last_xid_ = 0;
   std::atomic<Lsn> durable_;
+  std::atomic<Lsn> applied_;
   std::atomic<bool> is_finishing_ = false;
 
   std::unique_ptr<Walsender> unstarted_;

@@ -57,15 +57,16 @@ void drop_publication(pg::Connection& connection, const std::string& name) {
   if (read_publication(connection, name)) connection.run("DROP PUBLICATION " + pg::identifier(name));
 }
 
-Catalog publish_and_read(pg::Connection& connection, const Options& options, CatalogReader& reader) {
+Catalog publish_and_read(pg::Connection& connection, const Options& options, Role role,
+                         CatalogReader& reader) {
   Catalog catalog = reader.read(connection);
   if (!options.owns_publication() || !catalog.publication) return catalog;
 
   // A table that has lost its identity cannot be written while it is published, so this comes first.
-  alter(connection, options.own_publication(), "DROP", catalog.surplus);
+  if (role == Role::owner) alter(connection, options.own_publication(), "DROP", catalog.surplus);
   std::map<TableName, std::string> refused;
   // More tables can appear between publishing and the next reading.
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0; role == Role::owner && round < 3; ++round) {
     std::vector<TableName> missing;
     for (const ChosenTable& table : catalog.tables) missing.append_range(unpublished_leaves(table));
     std::erase_if(missing, [&](const TableName& leaf) { return refused.contains(leaf); });
@@ -74,8 +75,10 @@ Catalog publish_and_read(pg::Connection& connection, const Options& options, Cat
     catalog = reader.read(connection);
   }
   for (ChosenTable& table : catalog.tables) {
-    for (const TableName& leaf : unpublished_leaves(table)) {
-      table.problem = {.cause = std::format("{} is not published yet. {}", leaf.text(), refused[leaf]),
+    for (Leaf& leaf : table.leaves) {
+      if (leaf.relation.listing != 0) continue;
+      const TableName& name = leaf.relation.name;
+      leaf.obstacle = {.cause = std::format("{} is not published yet. {}", name.text(), refused[name]),
                        .fix = "End any long lock on it. Publishing is tried again every few seconds."};
     }
   }

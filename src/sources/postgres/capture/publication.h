@@ -14,8 +14,8 @@ void create_publication(pg::Connection& connection, const std::string& name);
 void drop_publication(pg::Connection& connection, const std::string& name);
 
 /// Reads the catalog, after making our publication list exactly the leaves of the tables that have no
-/// problem. A table that could not be added has that as its problem.
-[[nodiscard]] Catalog publish_and_read(pg::Connection& connection, const Options& options,
+/// problem. A leaf that could not be added has that as its obstacle. An observer only reads.
+[[nodiscard]] Catalog publish_and_read(pg::Connection& connection, const Options& options, Role role,
                                        CatalogReader& reader);
 
 }  // namespace tc::pgsource

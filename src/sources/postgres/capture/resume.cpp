@@ -23,7 +23,7 @@ std::string Resume::text() const {
 Resume Resume::parse(const std::string& text) {
   const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object() || json.value("format", "") != kFormat) {
-    throw gap_error("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
+    throw Gap("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
   }
   return json.get<Resume>();
 }

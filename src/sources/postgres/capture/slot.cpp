@@ -73,6 +73,8 @@ Lsn Slot::create(pg::Connection& connection) const {
   }
 }
 
+void Slot::become_copy(Walsender& walsender) { name_ = walsender.copy_slot(name_); }
+
 void Slot::evict_user(pg::Connection& connection) const {
   for (int tries = 1; tries < 20; ++tries) {
     const pg::Result ended = connection.query(
@@ -100,33 +102,33 @@ void Slot::advance(pg::Connection& connection, Lsn durable) const {
 }
 
 Slot::State Slot::require_no_gap(pg::Connection& connection, Walsender& walsender,
-                                 const Checkpoint& checkpoint) const {
+                                 const Checkpoint& checkpoint, bool may_be_ahead) const {
   const Resume resume = Resume::parse(checkpoint.resume);
   const Lsn position = lsn_of(checkpoint.position);
   const Walsender::System system = walsender.identify();
   if (system.identifier != resume.system || database_ != resume.database) {
-    throw gap_error("The source is another database than the one that this pipeline has copied.");
+    throw Gap("The source is another database than the one that this pipeline has copied.");
   }
   if (system.flushed < position ||
       (system.timeline != resume.timeline &&
        walsender.fork_point(system.timeline, resume.timeline).value_or(0) < position)) {
-    throw gap_error(
+    throw Gap(
         std::format("The source's log does not reach the checkpoint {}: the source was restored, or "
                     "failed over to a standby that was behind.",
                     lsn_text(position)));
   }
   const std::optional<State> slot = state(connection);
   if (!slot)
-    throw gap_error(
+    throw Gap(
         std::format("The replication slot {} is gone, and with it changes since the checkpoint.", name_));
   if (slot->is_lost) {
-    throw gap_error(
+    throw Gap(
         std::format("The replication slot {} is lost: the source has removed log that was still needed, "
                     "as it does past max_slot_wal_keep_size.",
                     name_));
   }
-  if (slot->confirmed > position) {
-    throw gap_error(
+  if (slot->confirmed > position && !may_be_ahead) {
+    throw Gap(
         std::format("The replication slot {} is at {}, past the checkpoint {}: the target was rolled back, "
                     "or the slot was made anew or read by another program.",
                     name_, lsn_text(slot->confirmed), lsn_text(position)));
@@ -137,7 +139,7 @@ Slot::State Slot::require_no_gap(pg::Connection& connection, Walsender& walsende
 void require_same_publication(const Options& options, const std::optional<Publication>& publication,
                               const std::string& stamp) {
   if (publication && publication->stamp == stamp) return;
-  throw gap_error(
+  throw Gap(
       std::format("The publication {} was dropped, replaced or altered, so changes may have been left out.",
                   options.publication_name()));
 }

@@ -34,6 +34,8 @@ class Slot {
   [[nodiscard]] LogGauges gauges(pg::Connection& connection, Lsn checkpoint) const;
   /// Returns where it starts. This waits for the transactions that are open, in any database.
   Lsn create(pg::Connection& connection) const;
+  /// Makes a copy that lasts as long as `walsender` does, and names that from now on.
+  void become_copy(Walsender& walsender);
   /// Ends the process that has the slot: one left behind by an earlier owner of the pipeline.
   void evict_user(pg::Connection& connection) const;
   void drop(pg::Connection& connection) const;
@@ -41,7 +43,9 @@ class Slot {
   void advance(pg::Connection& connection, Lsn durable) const;
 
   /// Throws a gap error unless the log leads on from `checkpoint`. The server itself would skip ahead.
-  State require_no_gap(pg::Connection& connection, Walsender& walsender, const Checkpoint& checkpoint) const;
+  /// The slot `may_be_ahead` of a checkpoint that a running instance has since replaced.
+  State require_no_gap(pg::Connection& connection, Walsender& walsender, const Checkpoint& checkpoint,
+                       bool may_be_ahead) const;
 
  private:
   Oid database_;

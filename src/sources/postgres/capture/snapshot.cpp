@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "clients/postgres/copy_out.h"
+#include "io/clock.h"
 #include "io/log.h"
-#include "sources/postgres/log/copy_out.h"
+#include "sources/postgres/capture/partitions.h"
+#include "sources/postgres/decode/lsn.h"
 
 namespace tc::pgsource {
 namespace {
@@ -23,7 +26,8 @@ struct Part {
 
 /// Waits for the transactions that have written to the table by now. What they wrote before the table was
 /// published is not in the log, and one whose commit was already read may not be visible yet.
-void wait_for_writers(pg::Connection& connection, const ChosenTable& table, const std::stop_token& stop) {
+void wait_for_writers(pg::Connection& connection, const ChosenTable& table, Writers how,
+                      const std::stop_token& stop) {
   const std::string writers = connection
                                   .query(R"sql(
     WITH l AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
@@ -34,7 +38,7 @@ void wait_for_writers(pg::Connection& connection, const ChosenTable& table, cons
                                          {pg::array_text(table.leaf_oids())})
                                   .front()
                                   .text("xids");
-  Interval patience(kLongestWaitForWriters);
+  Interval patience(how == Writers::long_wait ? kLongestWaitForWriters : 500ms);
   for (int tries = 1; !writers.empty(); ++tries) {
     const pg::Result open = connection.query(
         "SELECT coalesce('process ' || pid, 'a prepared transaction') AS who FROM pg_locks "
@@ -42,6 +46,10 @@ void wait_for_writers(pg::Connection& connection, const ChosenTable& table, cons
         {writers});
     if (open.empty()) return;
     if (patience.due()) {
+      // Only a commit that waits for a standby stays invisible for this long.
+      if (how == Writers::published &&
+          connection.run("SHOW synchronous_standby_names").front().text("synchronous_standby_names").empty())
+        return;
       throw Error(
           ErrorKind::transient,
           std::format("The copy of {} waits for {} in the source, which has written to it and is still open.",
@@ -62,6 +70,7 @@ std::string begin_and_lock(const std::vector<TableName>& leaves) {
 
 /// Checks that the leaves are still what the catalog reading showed, and cuts them into parts.
 std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& table) {
+  if (!is_still_attached(connection, table)) throw altered_at_copy(table.schema);
   const auto attributes = read_attributes(connection, table.leaf_oids());
   std::vector<std::string> names;
   names.reserve(table.leaves.size());
@@ -95,14 +104,14 @@ std::string select_list(const ChosenTable& table, bool native) {
   std::vector<std::string> list;
   for (const auto& [column, form] : std::views::zip(table.schema.columns, table.forms)) {
     const std::string name = pg::identifier(column.name);
-    // concat calls the type's output function, as the log does. A cast to text may do something else.
-    // Only xml's is the more exact of the two, which serves where rows need not equal the log's to be found.
+    // Only xml's cast is more exact than its output, which serves where rows need not equal the log's to be
+    // found.
     if (form == pg::BinaryForm::same || (native && column.has_native_form)) {
       list.push_back(name);
     } else if (column.declared_type == "xml" && !table.schema.key.empty()) {
       list.push_back(name + "::text");
     } else {
-      list.push_back(std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", name));
+      list.push_back(pg::output_text(name));
     }
   }
   return absl::StrJoin(list, ", ");
@@ -151,26 +160,28 @@ class Snapshots::Reader {
   Oid pid_;
 };
 
-class Snapshots::TableSnapshot final : public Snapshot {
+class Snapshots::Taken final : public TableSnapshot {
  public:
-  TableSnapshot(Snapshots& owner, std::shared_ptr<const ChosenTable> table, std::stop_token stop)
+  Taken(Snapshots& owner, std::shared_ptr<const ChosenTable> table, Writers writers, std::stop_token stop)
       : owner_(owner),
         table_(std::move(table)),
         stop_(std::move(stop)),
         leader_(std::make_unique<Reader>(owner, stop_)) {
     pg::Connection& connection = leader_->connection();
-    wait_for_writers(connection, *table_, stop_);
+    wait_for_writers(connection, *table_, writers, stop_);
     std::vector<TableName> leaves;
     for (const Leaf& leaf : table_->leaves) leaves.push_back(leaf.relation.name);
     const pg::Result taken = connection.run(
         begin_and_lock(leaves) + "SELECT pg_current_snapshot() AS list, pg_export_snapshot() AS name");
-    visibility_ = Visibility(taken.front().text("list"));
+    transactions_ = taken.front().text("list");
+    visibility_ = Visibility(transactions_);
     name_ = taken.front().text("name");
     parts_ = plan_parts(connection, *table_);
     whole_from_ = position_of(owner_.parts_.control.write_marker());
   }
 
   [[nodiscard]] std::size_t parts() const override { return parts_.size(); }
+  [[nodiscard]] const std::string& transactions() const override { return transactions_; }
   [[nodiscard]] Position whole_from() const override { return whole_from_; }
   [[nodiscard]] bool holds(const Commit& commit) const override {
     return commit.position < whole_from_ && visibility_.sees(static_cast<Xid>(commit.txn));
@@ -203,7 +214,7 @@ class Snapshots::TableSnapshot final : public Snapshot {
     std::vector<Cell> cells;
     const std::string query = std::format("SELECT {} FROM ONLY {} WHERE {}", select_list(*table_, native),
                                           pg::identifier(part.leaf->relation.name), part.condition);
-    copy_out(connection, charset.is_raw(), query, [&](Row row) {
+    pg::copy_out(connection, charset.is_raw(), query, [&](Row row) {
       if (charset.is_raw()) {
         append_decoded(row, table_->schema, charset, cells, rows);
       } else {
@@ -221,6 +232,7 @@ class Snapshots::TableSnapshot final : public Snapshot {
   std::shared_ptr<const ChosenTable> table_;
   std::stop_token stop_;
   std::unique_ptr<Reader> leader_;
+  std::string transactions_;
   Visibility visibility_;
   std::string name_;
   std::vector<Part> parts_;
@@ -236,10 +248,31 @@ Snapshots::Snapshots(CaptureParts parts)
         return connection;
       }) {}
 
-std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, std::stop_token stop) {
+std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, const std::stop_token& stop) {
+  const bool is_owner = parts_.role == Role::owner;
   std::shared_ptr<const ChosenTable> table = parts_.catalog.find(*schema);
+  for (Interval patience(kLongestWaitForWriters); is_owner && table && table->has_new_leaves();) {
+    if (patience.due()) {
+      throw Error(ErrorKind::transient,
+                  std::format("The copy of {} waits for a new partition to be read.", schema->name.text()),
+                  "End any long transaction that has written to that partition, or has locked it.");
+    }
+    sleep_for(20ms, stop);
+    table = parts_.catalog.find(*schema);
+  }
   if (!table) throw altered_at_copy(*schema);
-  return std::make_unique<TableSnapshot>(*this, std::move(table), std::move(stop));
+  std::unique_ptr<Snapshot> snapshot = take(table, is_owner ? Writers::long_wait : Writers::published, stop);
+  // A leaf that is seen later is loaded after `whole_from`.
+  const std::shared_ptr<const ChosenTable> now = parts_.catalog.find(*schema);
+  if (!now || now->leaf_oids() != table->leaf_oids() ||
+      !std::ranges::equal(now->leaves, table->leaves, {}, &Leaf::membership, &Leaf::membership))
+    throw altered_at_copy(*schema);
+  return snapshot;
+}
+
+std::unique_ptr<TableSnapshot> Snapshots::take(std::shared_ptr<const ChosenTable> table, Writers writers,
+                                               const std::stop_token& stop) {
+  return std::make_unique<Taken>(*this, std::move(table), writers, stop);
 }
 
 void Snapshots::give_way() {

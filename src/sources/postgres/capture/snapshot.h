@@ -8,22 +8,40 @@
 #include <set>
 
 #include "clients/postgres/pool.h"
-#include "sources/postgres/capture/log_follower.h"
+#include "connector/source.h"
+#include "sources/postgres/capture/parts.h"
 
 namespace tc::pgsource {
+
+class TableSnapshot : public Snapshot {
+ public:
+  /// As pg_current_snapshot() gives them.
+  [[nodiscard]] virtual const std::string& transactions() const = 0;
+};
+
+/// What to do about the open transactions that have written to a table.
+enum class Writers : std::uint8_t {
+  long_wait,
+  brief_wait,
+  /// The table was published before they wrote.
+  published,
+};
 
 /// Safe on any thread. Must outlive its snapshots.
 class Snapshots {
  public:
   explicit Snapshots(CaptureParts parts);
 
-  [[nodiscard]] std::unique_ptr<Snapshot> take(const SchemaPtr& schema, std::stop_token stop);
+  /// Of a whole table. It waits for new leaves to be loaded, so that the snapshot holds all loads or none.
+  [[nodiscard]] std::unique_ptr<Snapshot> take(const SchemaPtr& schema, const std::stop_token& stop);
+  [[nodiscard]] std::unique_ptr<TableSnapshot> take(std::shared_ptr<const ChosenTable> table, Writers writers,
+                                                    const std::stop_token& stop);
   /// Ends the copies that DDL waits for, since the application's writes queue up behind that DDL.
   void give_way();
 
  private:
   class Reader;
-  class TableSnapshot;
+  class Taken;
 
   CaptureParts parts_;
   pg::Pool pool_;

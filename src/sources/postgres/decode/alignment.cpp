@@ -20,6 +20,13 @@ struct Sent {
   std::int32_t modifier = 0;
 };
 
+/// Returns whether whole old rows are logged.
+bool read_head(WireReader& wire) {
+  wire.text();  // Schema and table: the OID already tells which this is.
+  wire.text();
+  return wire.tag() == 'f';
+}
+
 std::vector<Sent> read_columns(WireReader& wire, const Charset& charset) {
   std::vector<Sent> sent(wire.number<std::uint16_t>());
   for (Sent& column : sent) {
@@ -79,6 +86,11 @@ std::optional<std::vector<const Field*>> match(const std::vector<Sent>& sent,
   return matched;
 }
 
+void add_former(const Sent& column, Layout& aligned) {
+  aligned.fields.push_back({.column = aligned.schema->columns.size() + aligned.former.size()});
+  aligned.former.push_back(column.name);
+}
+
 }  // namespace
 
 bool keeps_values(Oid from, Oid to) {
@@ -88,9 +100,7 @@ bool keeps_values(Oid from, Oid to) {
 std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn commit, const Charset& charset) {
   const Schema& schema = *layout.schema;
   WireReader wire(body);
-  wire.text();  // Schema and table: the OID already tells which this is.
-  wire.text();
-  const bool logs_whole_rows = wire.tag() == 'f';
+  const bool logs_whole_rows = read_head(wire);
   const auto is_key = [&](const auto& formula) { return schema.is_key(formula->column); };
   if (!logs_whole_rows && (schema.key.empty() || std::ranges::any_of(layout.formulas, is_key)))
     return std::nullopt;
@@ -103,18 +113,47 @@ std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn com
   const auto matched = match(sent, fields, commit);
   if (!matched) return std::nullopt;
 
-  Layout aligned{.schema = layout.schema, .formulas = layout.formulas, .siblings = layout.siblings};
+  Layout aligned{.schema = layout.schema, .formulas = layout.formulas, .paths = layout.paths};
   for (std::size_t at = 0; at < sent.size(); ++at) {
     const Sent& column = sent[at];
-    const Field& field = aligned.fields.emplace_back(*(*matched)[at]);
+    const Field& field = *(*matched)[at];
     const bool fits = field.dropped != 0 ? logs_whole_rows || !column.identifies
                                          : can_be_read(column, field, schema, commit >= layout.settled);
     if (!fits) return std::nullopt;
+    if (field.dropped != 0) {
+      add_former(column, aligned);
+    } else {
+      aligned.fields.push_back(field);
+    }
   }
   for (const Field* field : fields) {
     if (field->dropped != 0 || (!sent.empty() && field <= matched->back())) continue;
     if (!field->knows_older_rows || schema.is_key(field->column)) return std::nullopt;
     aligned.absent.push_back(*field);
+  }
+  return aligned;
+}
+
+Layout align_by_names(std::string_view body, const Layout& layout, const Charset& charset) {
+  const Schema& schema = *layout.schema;
+  WireReader wire(body);
+  read_head(wire);
+  Layout aligned{.schema = layout.schema, .paths = layout.paths};
+  for (const Sent& column : read_columns(wire, charset)) {
+    const auto field = std::ranges::find_if(layout.fields, [&](const Field& one) {
+      return one.dropped == 0 && schema.columns[one.column].name == column.name &&
+             keeps_values(column.type, one.type) &&
+             (column.modifier == one.modifier || family_of(one.type) == kText);
+    });
+    if (field == layout.fields.end()) {
+      add_former(column, aligned);
+    } else {
+      aligned.fields.push_back(*field);
+    }
+  }
+  for (std::size_t column = 0; column < schema.columns.size(); ++column) {
+    if (!std::ranges::contains(aligned.fields, column, &Field::column))
+      aligned.absent.push_back({.column = column});
   }
   return aligned;
 }

@@ -17,4 +17,7 @@ namespace tc::pgsource {
 [[nodiscard]] std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn commit,
                                           const Charset& charset);
 
+/// For rows that cannot be read as the table's, but belong in its history: goes by the names in the message.
+[[nodiscard]] Layout align_by_names(std::string_view body, const Layout& layout, const Charset& charset);
+
 }  // namespace tc::pgsource

@@ -163,17 +163,27 @@ const Layout* PgoutputDecoder::readable_layout(Oid relation) {
     described.aligned = described.layout == nullptr
                             ? std::nullopt
                             : align(described.body, *described.layout, earliest_commit_, charset_);
+    described.by_names.reset();
+    if (keeps_history_ && described.layout != nullptr && !described.aligned)
+      described.by_names = align_by_names(described.body, *described.layout, charset_);
     described.is_resolved = true;
   }
   if (is_first) txn.relations.push_back(relation);
+  const Layout* layout = described.layout;
+  if (layout == nullptr ||
+      (earliest_commit_ < layout->loaded_until && layout->loaded.sees(static_cast<Xid>(txn.commit.txn))))
+    return nullptr;
   if (described.aligned) return &*described.aligned;
-  if (described.layout != nullptr) mark_unreadable(described.layout->schema->number);
-  return nullptr;
+  mark_unreadable(layout->schema->number);
+  return described.by_names ? &*described.by_names : nullptr;
+}
+
+bool PgoutputDecoder::is_unreadable(SchemaNumber schema) {
+  return std::ranges::contains(current().ended.unreadable, schema);
 }
 
 void PgoutputDecoder::mark_unreadable(SchemaNumber schema) {
-  std::vector<SchemaNumber>& unreadable = current().ended.unreadable;
-  if (!std::ranges::contains(unreadable, schema)) unreadable.push_back(schema);
+  if (!is_unreadable(schema)) current().ended.unreadable.push_back(schema);
 }
 
 void PgoutputDecoder::row_change(char type, WireReader& wire) {
@@ -187,7 +197,7 @@ void PgoutputDecoder::row_change(char type, WireReader& wire) {
   if (type != 'I' && (part == 'K' || part == 'O')) {
     change.before = tuples_.old_row(wire, *layout);
     if (type == 'U') part = wire.tag();
-  } else if (type == 'D' || (type == 'U' && layout->schema->key.empty())) {
+  } else if (type == 'D' || (type == 'U' && layout->schema->key.empty() && !is_unreadable(change.schema))) {
     throw malformed("a change that does not say which row it is for");
   }
   if (type == 'D') {
@@ -200,6 +210,7 @@ void PgoutputDecoder::row_change(char type, WireReader& wire) {
     sink_.change(txn, change);
   } else if (!completer_->complete(txn, change, *layout, has_whole_before)) {
     mark_unreadable(change.schema);
+    if (keeps_history_) sink_.change(txn, change);
   }
   tuples_.trim();
 }
@@ -208,15 +219,17 @@ void PgoutputDecoder::truncate(WireReader& wire) {
   const TxnId txn = current().ended.commit.txn;
   const auto relations = wire.number<std::uint32_t>();
   wire.tag();  // CASCADE and RESTART IDENTITY. The list already has every table that was reached.
-  std::map<SchemaNumber, std::size_t> spared;
+  std::map<SchemaNumber, std::set<Oid>> emptied;
   for (std::uint32_t at = 0; at < relations; ++at) {
-    if (const Layout* layout = readable_layout(wire.number<Oid>())) {
-      --spared.try_emplace(layout->schema->number, layout->siblings).first->second;
-    }
+    const auto relation = wire.number<Oid>();
+    if (const Layout* layout = readable_layout(relation)) emptied[layout->schema->number].insert(relation);
   }
-  for (const auto& [schema, partitions] : spared) {
-    if (partitions == 0) {
+  for (const auto& [schema, leaves] : emptied) {
+    const Paths& paths = *layouts_.at(*leaves.begin()).paths;
+    if (leaves.size() == paths.size()) {
       sink_.change(txn, {.op = Op::truncate, .schema = schema});
+    } else if (const std::optional<Bounds> bounds = bounds_of(paths, leaves)) {
+      sink_.change(txn, {.op = Op::erase, .schema = schema, .after = bounds->text()});
     } else {
       mark_unreadable(schema);
     }
@@ -230,6 +243,7 @@ EndedTransaction PgoutputDecoder::end(Open open, WireReader& wire) {
   ended.commit_lsn = wire.number<Lsn>();
   ended.commit.position = position_of(wire.number<Lsn>());
   ended.commit.time_us = static_cast<std::int64_t>(wire.number<std::uint64_t>() + kEpochOffsetUs);
+  ended.is_marker = open.has_marker && ended.relations.empty();
   ended.is_empty = !open.has_marker && ended.unreadable.empty() && sink_.mark(ended.commit.txn) == 0;
   return std::move(ended);
 }

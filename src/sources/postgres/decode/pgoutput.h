@@ -26,6 +26,8 @@ struct EndedTransaction {
   Lsn commit_lsn = 0;
   /// It has nothing for us, and another reading of the log might leave it out.
   bool is_empty = false;
+  /// It has a marker, and nothing else.
+  bool is_marker = false;
   /// The server described a table anew, as it does after any DDL.
   bool may_follow_ddl = false;
   std::vector<SchemaNumber> unreadable;
@@ -40,12 +42,17 @@ struct EndedTransaction {
 /// Does no I/O. Throws `corrupt` for malformed input.
 class PgoutputDecoder {
  public:
-  /// Both must outlive the decoder.
-  PgoutputDecoder(LogSink& sink, const Charset& charset) : sink_(sink), charset_(charset), tuples_(charset) {}
+  /// Both must outlive the decoder. `keeps_history` is as in Options.
+  PgoutputDecoder(LogSink& sink, const Charset& charset, bool keeps_history = false)
+      : sink_(sink), charset_(charset), keeps_history_(keeps_history), tuples_(charset, keeps_history) {}
   /// Layouts may have formulas only with this one.
-  PgoutputDecoder(Completer& sink, const Charset& charset)
-      : sink_(sink), completer_(&sink), charset_(charset), tuples_(charset) {}
+  PgoutputDecoder(Completer& sink, const Charset& charset, bool keeps_history = false)
+      : PgoutputDecoder(static_cast<LogSink&>(sink), charset, keeps_history) {
+    completer_ = &sink;
+  }
 
+  /// If so, the transactions that are open must be read again from a stream of text.
+  [[nodiscard]] bool needs_text() const { return tuples_.needs_text(); }
   /// Changes to relations that are not among these are passed over.
   void set_layouts(Layouts layouts);
   /// Commits before `position` are of no more interest. A streamed transaction does not tell where it will
@@ -66,6 +73,8 @@ class PgoutputDecoder {
     const Layout* layout = nullptr;
     /// Nothing if its rows cannot be read.
     std::optional<Layout> aligned;
+    /// Then this serves for their history, if that is kept.
+    std::optional<Layout> by_names;
     TxnId last_txn = 0;
   };
   using Descriptions = std::unordered_map<Oid, Described>;
@@ -83,6 +92,7 @@ class PgoutputDecoder {
   void feed_content(char type, WireReader& wire);
   void note_subtransaction(Xid xid);
   const Layout* readable_layout(Oid relation);
+  [[nodiscard]] bool is_unreadable(SchemaNumber schema);
   void mark_unreadable(SchemaNumber schema);
   void row_change(char type, WireReader& wire);
   void truncate(WireReader& wire);
@@ -92,6 +102,7 @@ class PgoutputDecoder {
   LogSink& sink_;
   Completer* completer_ = nullptr;
   const Charset& charset_;
+  bool keeps_history_;
   TupleDecoder tuples_;
   Layouts layouts_;
   Descriptions descriptions_;

@@ -1,6 +1,7 @@
 #include "sources/postgres/decode/relation.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "model/value_text.h"
 
@@ -8,7 +9,7 @@ namespace tc::pgsource {
 
 Row TupleDecoder::old_row(WireReader& wire, const Layout& layout) {
   read(wire, layout, old_values_);
-  return pack(old_values_, *layout.schema, old_row_);
+  return pack(old_values_, layout, old_row_);
 }
 
 Row TupleDecoder::new_row(WireReader& wire, const Layout& layout, bool after_old) {
@@ -18,7 +19,7 @@ Row TupleDecoder::new_row(WireReader& wire, const Layout& layout, bool after_old
     if (new_values_[column].tag == 'u' && old_values_[column].tag != 'n')
       new_values_[column] = old_values_[column];
   }
-  return pack(new_values_, *layout.schema, new_row_);
+  return pack(new_values_, layout, new_row_);
 }
 
 void TupleDecoder::trim() {
@@ -29,23 +30,23 @@ void TupleDecoder::trim() {
 void TupleDecoder::read(WireReader& wire, const Layout& layout, std::vector<Value>& values) {
   if (wire.number<std::uint16_t>() != layout.fields.size())
     throw malformed("a row with the wrong number of columns");
-  values.resize(layout.schema->columns.size());
+  values.resize(layout.schema->columns.size() + layout.former.size());
   for (const Layout::Field& field : layout.absent)
     values[field.column] =
         field.older_value ? Value{.tag = 't', .bytes = *field.older_value} : Value{.tag = 'n'};
-  Value dropped;
   for (const auto& formula : layout.formulas) values[formula->column] = {.tag = 'n'};
   for (const Layout::Field& field : layout.fields) {
-    Value& value = field.dropped == 0 ? values[field.column] : dropped;
+    Value& value = values[field.column];
     value = {.tag = wire.tag(), .is_versioned = field.is_versioned};
     if (value.tag == 'b' || value.tag == 't') value.bytes = wire.bytes(wire.number<std::uint32_t>());
   }
 }
 
-Row TupleDecoder::pack(const std::vector<Value>& values, const Schema& schema, std::string& row) const {
+Row TupleDecoder::pack(const std::vector<Value>& values, const Layout& layout, std::string& row) {
+  const Schema& schema = *layout.schema;
   row.clear();
-  begin_row(row, values.size());
-  for (std::size_t column = 0; column < values.size(); ++column) {
+  begin_row(row, schema.columns.size());
+  for (std::size_t column = 0; column < schema.columns.size(); ++column) {
     const Value& value = values[column];
     const Kind kind = schema.columns[column].kind;
     std::string_view bytes = value.bytes;
@@ -75,7 +76,21 @@ Row TupleDecoder::pack(const std::vector<Value>& values, const Schema& schema, s
       append_cell(row, bytes);
     }
   }
+  if (keeps_former_ && !layout.former.empty())
+    pack_former(std::span(values).last(layout.former.size()), layout, row);
   return row;
+}
+
+void TupleDecoder::pack_former(std::span<const Value> values, const Layout& layout, std::string& row) {
+  std::size_t count = layout.schema->columns.size();
+  for (const auto& [name, value] : std::views::zip(layout.former, values)) {
+    needs_text_ = needs_text_ || value.tag == 'b';
+    if (value.tag != 't') continue;
+    append_cell(row, name);
+    append_cell_with(row, [&] { charset_.append(value.bytes, row); });
+    count += 2;
+  }
+  store_big_endian(row.data(), static_cast<std::uint16_t>(count));
 }
 
 }  // namespace tc::pgsource

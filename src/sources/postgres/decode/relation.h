@@ -10,6 +10,8 @@
 #include "model/schema.h"
 #include "sources/postgres/decode/charset.h"
 #include "sources/postgres/decode/lsn.h"
+#include "sources/postgres/decode/partition.h"
+#include "sources/postgres/decode/visibility.h"
 #include "sources/postgres/decode/wire.h"
 
 namespace tc::pgsource {
@@ -53,10 +55,16 @@ struct Layout {
   std::vector<Field> fields;
   /// Once it is aligned with a message: those that were added since.
   std::vector<Field> absent;
+  /// And the logged names of those that have no column. Their `column` goes on from the schema's last.
+  std::vector<std::string> former;
   /// For the schema's other columns.
   Formulas formulas;
-  /// How many relations the table is made of.
-  std::size_t siblings = 1;
+  /// Of all leaves of the table.
+  std::shared_ptr<const Paths> paths;
+  /// The rows of a leaf that was loaded alone already show what these transactions commit before
+  /// `loaded_until`.
+  Visibility loaded;
+  Lsn loaded_until = 0;
   /// Commits from here on have the names and types of the schema.
   Lsn settled = 0;
 };
@@ -67,12 +75,14 @@ using Layouts = std::unordered_map<Oid, Layout>;
 class TupleDecoder {
  public:
   /// `charset` must outlive the decoder.
-  explicit TupleDecoder(const Charset& charset) : charset_(charset) {}
+  TupleDecoder(const Charset& charset, bool keeps_former) : charset_(charset), keeps_former_(keeps_former) {}
 
   /// Each reads one tuple. The row is valid until the same function is called again.
   Row old_row(WireReader& wire, const Layout& layout);
   /// With `after_old`, what the old row just read has stands in for unchanged cells.
   Row new_row(WireReader& wire, const Layout& layout, bool after_old);
+  /// Whether it has met a former column's value in binary, which it cannot give as text.
+  [[nodiscard]] bool needs_text() const { return needs_text_; }
   /// Frees what a very large row took.
   void trim();
 
@@ -84,9 +94,12 @@ class TupleDecoder {
   };
 
   static void read(WireReader& wire, const Layout& layout, std::vector<Value>& values);
-  Row pack(const std::vector<Value>& values, const Schema& schema, std::string& row) const;
+  Row pack(const std::vector<Value>& values, const Layout& layout, std::string& row);
+  void pack_former(std::span<const Value> values, const Layout& layout, std::string& row);
 
   const Charset& charset_;
+  bool keeps_former_;
+  bool needs_text_ = false;
   std::vector<Value> old_values_;
   std::vector<Value> new_values_;
   std::string old_row_;

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_join.h>
 
+#include "clients/postgres/copy_out.h"
 #include "sources/postgres/decode/lsn.h"
-#include "sources/postgres/log/copy_out.h"
 
 namespace tc::pgsource {
 namespace {
@@ -80,10 +80,10 @@ void BacklogReader::read_stretch(const std::function<void(std::string_view)>& on
       absl::StrJoin(options_.for_plugin(), ", ", [](std::string* to, const auto& option) {
         *to += pg::literal(option.first) + ", " + pg::literal(option.second);
       });
-  copy_out(connection_, options_.raw_text,
-           std::format("SELECT data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, {})",
-                       pg::literal(copy_), lsn_text(end), list),
-           [&](Row row) { on_message(row.substr(kRowHeaderBytes + Cell::kHeaderBytes)); });
+  pg::copy_out(connection_, options_.raw_text,
+               std::format("SELECT data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, {})",
+                           pg::literal(copy_), lsn_text(end), list),
+               [&](Row row) { on_message(row.substr(kRowHeaderBytes + Cell::kHeaderBytes)); });
 }
 
 bool BacklogReader::plan_next(bool ended_inside_transaction, bool had_commits) {

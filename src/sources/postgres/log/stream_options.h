@@ -10,7 +10,6 @@ namespace tc::pgsource {
 
 /// The server starts to stream a transaction at this size. Little memory keeps its work in the CPU's cache.
 constexpr std::string_view kDecodingSettings = "SET logical_decoding_work_mem = '4MB';";
-constexpr std::string_view kRawTextSetting = "SET client_encoding = SQL_ASCII;";
 
 /// What to read, and in which form.
 struct StreamOptions {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include "clients/postgres/copy_out.h"
 #include "sources/postgres/decode/lsn.h"
 
 namespace tc::pgsource {
@@ -36,9 +37,21 @@ std::optional<Lsn> Walsender::fork_point(std::int64_t current, std::int64_t earl
   return std::nullopt;
 }
 
+std::string Walsender::copy_slot(const std::string& slot) {
+  std::string copy = std::format("twincommit_observer_{}", connection_.backend_pid());
+  try {
+    connection_.run(std::format("SELECT pg_copy_logical_replication_slot({}, {}, true)", pg::literal(slot),
+                                pg::literal(copy)));
+  } catch (const pg::ServerError& error) {
+    throw Error(ErrorKind::transient, std::format("The replication slot cannot be copied. {}", error.what()),
+                "The source needs a free slot for that, within max_replication_slots.");
+  }
+  return copy;
+}
+
 void Walsender::start(const StreamOptions& options, Lsn from) {
   connection_.run(std::format("{}{}SET wal_sender_timeout = '60s'", kDecodingSettings,
-                              options.raw_text ? kRawTextSetting : ""));
+                              options.raw_text ? pg::kRawTextSetting : ""));
   const std::string list = absl::StrJoin(options.for_plugin(), ", ", [](std::string* to, const auto& option) {
     *to += option.first + ' ' + pg::literal(option.second);
   });

@@ -25,6 +25,8 @@ class Walsender {
   /// Where the history of `current` left the timeline `earlier`. Nothing if it never was on it.
   [[nodiscard]] std::optional<Lsn> fork_point(std::int64_t current, std::int64_t earlier);
 
+  /// Makes a temporary copy, and returns its name.
+  [[nodiscard]] std::string copy_slot(const std::string& slot);
   /// Delivers the transactions whose commit record starts at or after `from`.
   void start(const StreamOptions& options, Lsn from);
   /// The next pgoutput message, if one has arrived. It is valid until the next call.

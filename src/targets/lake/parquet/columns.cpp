@@ -96,6 +96,10 @@ LakeSchema::LakeSchema(SchemaPtr source, const Options& options, std::span<const
   }
   columns_.push_back({.name = std::string(kRescuedColumn)});
   choose_names(options, is_log_ ? present : present.first(0));
+  for (const LakeColumn& column : present) {
+    if (is_log_ && !column.is_foreign && !std::ranges::contains(columns_, column.name, &LakeColumn::name))
+      columns_.insert(columns_.end() - 1, column);
+  }
 }
 
 void LakeSchema::choose_names(const Options& options, std::span<const LakeColumn> present) {

@@ -46,8 +46,8 @@ struct LakeColumn {
 /// The columns that append mode adds, in their order.
 enum class Meta : std::uint8_t { op, lsn, seq, commit_ts, txn };
 
-/// The source's columns, then those of append mode, then `_tc_rescued`, which a table has only once it needs
-/// it.
+/// The source's columns, then those of append mode, then a log's former columns, and then `_tc_rescued`,
+/// which a table has only once it needs it.
 class LakeSchema {
  public:
   /// `present` are the table's columns. Where a log has one with another type, ours is its successor,
@@ -61,6 +61,7 @@ class LakeSchema {
   [[nodiscard]] std::size_t meta(Meta column) const {
     return source_->columns.size() + static_cast<std::size_t>(column);
   }
+  [[nodiscard]] std::size_t first_former() const { return is_log_ ? meta(Meta::txn) + 1 : rescued(); }
   [[nodiscard]] std::size_t rescued() const { return columns_.size() - 1; }
   /// The columns that tell rows apart: the key, or all of the source's.
   [[nodiscard]] const std::vector<std::size_t>& identity() const { return identity_; }

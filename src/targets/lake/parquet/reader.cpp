@@ -21,9 +21,9 @@ namespace {
 /// What one read of a scan should take in memory.
 constexpr std::int64_t kScanBytes = kMiB;
 
-class StoredFile final : public arrow::io::RandomAccessFile {
+class StoreInput final : public arrow::io::RandomAccessFile {
  public:
-  StoredFile(ObjectStore& store, std::string key, std::uint64_t size)
+  StoreInput(ObjectStore& store, std::string key, std::uint64_t size)
       : store_(store), key_(std::move(key)), size_(static_cast<std::int64_t>(size)) {}
 
   arrow::Result<std::int64_t> GetSize() override { return size_; }
@@ -103,7 +103,7 @@ std::pair<std::vector<int>, std::vector<std::size_t>> find_leaves(const parquet:
 }  // namespace
 
 ParquetReader::ParquetReader(ObjectStore& store, const std::string& folder, const DataFile& file)
-    : reader_(open(std::make_shared<StoredFile>(
+    : reader_(open(std::make_shared<StoreInput>(
           store, folder + file.name,
           file.bytes != 0 ? file.bytes : store.size(folder + file.name).value_or(0)))),
       name_(store.url(folder + file.name)) {}

@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "model/value_text.h"
+#include "targets/lake/parquet/former_values.h"
+
 namespace tc::lake {
 namespace {
 
@@ -30,8 +33,12 @@ RowEncoder::RowEncoder(const LakeSchema& schema, bool identity_only)
 }
 
 void RowEncoder::add(std::span<const Cell> cells, const LogEntry& entry, StoredRow stored) {
-  cells_.append_range(cells);
   for (const Cell cell : cells) bytes_ += cell.packed().size();
+  const std::span<const Cell> former = cells.subspan(schema_.source().columns.size());
+  cells = cells.first(cells.size() - former.size());
+  cells_.append_range(cells);
+  for (std::size_t at = 0; at < former.size() && !identity_only_; at += 2)
+    add_former(former[at].value(), former[at + 1]);
   for (std::size_t column = 0; stored.columns != nullptr && column < cells.size(); ++column) {
     if (cells[column].is_unchanged()) bytes_ += stored_bytes((*stored.columns)[column], stored.row);
   }
@@ -39,14 +46,45 @@ void RowEncoder::add(std::span<const Cell> cells, const LogEntry& entry, StoredR
   stored_.push_back(stored);
 }
 
+void RowEncoder::add_former(std::string_view name, Cell value) {
+  std::optional<PlacedValue> placed =
+      value.is_undecodable() ? std::nullopt : place_value(schema_, name, value.value());
+  if (!placed) {
+    rescued_[rows()][std::string(name)] =
+        value.is_undecodable() ? undecodable_text(Kind::text, value.value()) : std::string(value.value());
+    return;
+  }
+  const std::string& cell = former_[placed->column][rows()] = std::move(placed->cell);
+  const std::size_t width = schema_.source().columns.size();
+  if (placed->column >= width) return;
+  Cell& own = cells_[(rows() * width) + placed->column];
+  if (own.has_value()) {
+    rescued_[rows()][std::string(name)] = value.value();
+  } else {
+    own = Cell(cell.data());
+  }
+}
+
+void RowEncoder::encode_former(std::vector<ArrayPtr>& arrays) {
+  for (const auto& [at, cells] : std::exchange(former_, {})) {
+    if (arrays[at]) continue;
+    const Column source{.kind = schema_.columns()[at].kind};
+    ColumnEncoder encoder(source, schema_.columns()[at], /*is_key=*/false);
+    encoder.reserve(rows());
+    for (std::size_t row = 0; row < rows(); ++row)
+      encoder.append(cells.contains(row) ? Cell(cells.at(row).data()) : Cell::null());
+    arrays[at] = encoder.finish();
+  }
+}
+
 bool RowEncoder::is_full() const { return bytes_ >= kBlockBytes; }
 
 std::vector<ArrayPtr> RowEncoder::finish(std::uint64_t& rescued_count) {
   std::vector<ArrayPtr> arrays(schema_.columns().size());
-  Rescued rescued;
-  for (auto& [column, encoder] : encoders_) arrays[column] = encode(column, encoder, rescued, rescued_count);
+  for (auto& [column, encoder] : encoders_) arrays[column] = encode(column, encoder, rescued_count);
+  encode_former(arrays);
   if (schema_.is_log() && !identity_only_) encode_log(arrays);
-  if (!rescued.empty()) {
+  if (const Rescued rescued = std::exchange(rescued_, {}); !rescued.empty()) {
     arrow::StringBuilder builder(pool());
     for (std::size_t row = 0; row < rows(); ++row) {
       const auto found = rescued.find(row);
@@ -62,8 +100,7 @@ std::vector<ArrayPtr> RowEncoder::finish(std::uint64_t& rescued_count) {
   return arrays;
 }
 
-ArrayPtr RowEncoder::encode(std::size_t column, ColumnEncoder& encoder, Rescued& rescued,
-                            std::uint64_t& rescued_count) {
+ArrayPtr RowEncoder::encode(std::size_t column, ColumnEncoder& encoder, std::uint64_t& rescued_count) {
   const std::size_t width = schema_.source().columns.size();
   const std::string& name = schema_.columns()[column].name;
   encoder.reserve(rows());
@@ -71,11 +108,18 @@ ArrayPtr RowEncoder::encode(std::size_t column, ColumnEncoder& encoder, Rescued&
     const Cell cell = cells_[(row * width) + column];
     if (cell.is_unchanged()) {
       const auto& [columns, stored_row] = stored_[row];
-      if (columns == nullptr) throw std::logic_error("an unchanged cell has no origin");
-      encoder.append(*(*columns)[column], stored_row);
-      if (auto text = rescued_text(columns->back(), stored_row, name)) rescued[row][name] = std::move(*text);
+      if (columns == nullptr && !schema_.is_log()) throw std::logic_error("an unchanged cell has no origin");
+      auto text = columns != nullptr ? rescued_text(columns->back(), stored_row, name) : std::nullopt;
+      if (text) rescued_[row][name] = std::move(*text);
+      if (columns != nullptr && (text || (*columns)[column]->IsValid(stored_row))) {
+        encoder.append(*(*columns)[column], stored_row);
+      } else {
+        encoder.append(Cell::null());
+        std::string& unknown = rescued_[row]["_tc_unknown"];
+        unknown += unknown.empty() ? name : ',' + name;
+      }
     } else if (!encoder.append(cell)) {
-      rescued[row][name] = encoder.exact_text(cell);
+      rescued_[row][name] = encoder.exact_text(cell);
       ++rescued_count;
     }
   }
@@ -106,8 +150,11 @@ void RowEncoder::encode_log(std::vector<ArrayPtr>& arrays) const {
 std::optional<std::string> rescued_text(const ArrayPtr& rescued, std::int64_t row,
                                         const std::string& column) {
   if (!rescued || rescued->IsNull(row)) return std::nullopt;
-  const auto texts = nlohmann::json::parse(static_cast<const arrow::StringArray&>(*rescued).GetView(row));
-  return texts.contains(column) ? std::optional(texts.at(column).get<std::string>()) : std::nullopt;
+  const auto texts =
+      nlohmann::json::parse(static_cast<const arrow::StringArray&>(*rescued).GetView(row), nullptr,
+                            /*allow_exceptions=*/false);
+  const auto found = texts.find(column);
+  return found != texts.end() && found->is_string() ? std::optional(found->get<std::string>()) : std::nullopt;
 }
 
 }  // namespace tc::lake

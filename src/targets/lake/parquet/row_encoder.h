@@ -33,7 +33,8 @@ class RowEncoder {
   /// `schema` must outlive the encoder. With `identity_only`, the other arrays are null.
   RowEncoder(const LakeSchema& schema, bool identity_only);
 
-  /// What the arguments point at must live until `finish`.
+  /// What the arguments point at must live until `finish`. In a log, an unchanged cell that `stored` has no
+  /// value for is null, and is named in the entry `_tc_unknown` of `_tc_rescued`.
   void add(std::span<const Cell> cells, const LogEntry& entry = {}, StoredRow stored = {});
   [[nodiscard]] std::size_t rows() const { return stored_.size(); }
   /// It has enough to work on efficiently.
@@ -45,7 +46,9 @@ class RowEncoder {
   /// By row, then by column name.
   using Rescued = std::map<std::size_t, std::map<std::string, std::string>>;
 
-  ArrayPtr encode(std::size_t column, ColumnEncoder& encoder, Rescued& rescued, std::uint64_t& rescued_count);
+  ArrayPtr encode(std::size_t column, ColumnEncoder& encoder, std::uint64_t& rescued_count);
+  void add_former(std::string_view name, Cell value);
+  void encode_former(std::vector<ArrayPtr>& arrays);
   void encode_log(std::vector<ArrayPtr>& arrays) const;
 
   const LakeSchema& schema_;
@@ -55,6 +58,9 @@ class RowEncoder {
   std::vector<Cell> cells_;
   std::vector<LogEntry> entries_;
   std::vector<StoredRow> stored_;
+  Rescued rescued_;
+  /// Packed cells for the values of former columns, by column and row.
+  std::map<std::size_t, std::map<std::size_t, std::string>> former_;
   std::size_t bytes_ = 0;
 };
 

@@ -35,6 +35,7 @@ class PlainLog final : public TableLog {
       all.emplace_back(LakeColumn{.name = name, .stored_name = name}).set_type(type);
     return all;
   }
+  [[nodiscard]] std::vector<std::string> strays() const override { return strays_; }
   [[nodiscard]] std::string obstacle() const override {
     return has_other_files_ && !stamp_ ? "that folder holds files that are not this pipeline's." : "";
   }
@@ -99,6 +100,7 @@ class PlainLog final : public TableLog {
     std::smatch match;
     if (!std::regex_match(name, match, pattern)) {
       has_other_files_ = has_other_files_ || name != "_twincommit/";
+      if (name.ends_with(".parquet")) strays_.push_back(name);
       return;
     }
     const std::int64_t epoch = std::stoll(match.str(1));
@@ -137,6 +139,7 @@ class PlainLog final : public TableLog {
   std::int64_t first_epoch_ = 0;
   std::map<std::string, std::string> columns_;
   std::vector<std::pair<std::int64_t, std::string>> unfinished_;
+  std::vector<std::string> strays_;
   bool has_other_files_ = false;
 };
 

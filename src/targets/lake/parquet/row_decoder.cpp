@@ -1,0 +1,203 @@
+#include "targets/lake/parquet/row_decoder.h"
+
+#include <absl/strings/str_replace.h>
+#include <arrow/array.h>
+#include <xxhash.h>
+
+#include <nlohmann/json.hpp>
+
+#include "model/value_text.h"
+#include "targets/lake/parquet/row_encoder.h"
+
+namespace tc::lake {
+namespace {
+
+__extension__ using Wide = __int128;
+__extension__ using Magnitude = unsigned __int128;
+
+template <class T>
+T value_at(const arrow::Array& array, std::int64_t row) {
+  return array.data()->GetValues<T>(1)[row];
+}
+
+std::string_view text_at(const arrow::Array& array, std::int64_t row) {
+  return static_cast<const arrow::BinaryArray&>(array).GetView(row);
+}
+
+void append_decimal(Wide unscaled, int scale, std::string& to) {
+  constexpr std::array<unsigned, 5> kPowers{1, 10, 100, 1000, 10'000};
+  Magnitude rest = unscaled < 0 ? -static_cast<Magnitude>(unscaled) : static_cast<Magnitude>(unscaled);
+  // Base-10000 digits, from the last one.
+  std::array<std::uint16_t, 12> digits{};
+  std::size_t count = 0;
+  for (auto places = static_cast<std::size_t>(((scale + 3) % 4) + 1); rest > 0; places = 4) {
+    digits[count++] = static_cast<std::uint16_t>(rest % kPowers[places] * kPowers[4 - places]);
+    rest /= kPowers[places];
+  }
+  std::size_t last = 0;
+  while (last < count && digits[last] == 0) ++last;
+  const int weight = count == 0 ? 0 : static_cast<int>(count) - 1 - ((scale + 3) / 4);
+  for (const int field : {static_cast<int>(count - last), weight, unscaled < 0 ? 0x4000 : 0, scale})
+    append_big_endian(to, static_cast<std::int16_t>(field));
+  while (count > last) append_big_endian(to, digits[--count]);
+}
+
+/// For a uuid or a decimal that the lake has as text.
+void append_from_text(Kind kind, std::string_view text, std::string& to) {
+  if (append_if_canonical(kind, text, to)) return;
+  if (kind == Kind::decimal) {
+    (to += Cell::kUndecodable) += text;
+  } else {
+    to += bytes_of(XXH3_128bits(text.data(), text.size()));
+  }
+}
+
+void append_scalar(Kind kind, const LakeColumn& column, const arrow::Array& array, std::int64_t row,
+                   std::string& to) {
+  switch (column.kind) {
+    case Kind::boolean:
+      return to.push_back(static_cast<const arrow::BooleanArray&>(array).Value(row) ? 1 : 0);
+    case Kind::int16:
+      return append_big_endian(to, value_at<std::int16_t>(array, row));
+    case Kind::int32:
+    case Kind::float32: {
+      const auto number = value_at<std::int32_t>(array, row);
+      if (kind == Kind::int16 && std::in_range<std::int16_t>(number))
+        return append_big_endian(to, static_cast<std::int16_t>(number));
+      return append_big_endian(to, number);
+    }
+    case Kind::int64:
+    case Kind::float64:
+      return append_big_endian(to, value_at<std::int64_t>(array, row));
+    case Kind::decimal:
+      return append_decimal(from_bytes<Wide>(static_cast<const arrow::Decimal128Array&>(array).GetView(row)),
+                            column.scale, to);
+    case Kind::date:
+      return append_big_endian(to, value_at<std::uint32_t>(array, row) - kEpochOffsetDays);
+    case Kind::timestamp:
+    case Kind::timestamptz:
+      return append_big_endian(to, value_at<std::uint64_t>(array, row) - kEpochOffsetUs);
+    default:
+      if (kind == Kind::uuid || kind == Kind::decimal) return append_from_text(kind, text_at(array, row), to);
+      to += text_at(array, row);
+  }
+}
+
+/// Writes an array's text, with each element in quotes.
+class ArrayText {
+ public:
+  explicit ArrayText(char delimiter) : delimiter_(delimiter) {}
+
+  bool add(std::optional<std::string_view> element) {
+    if (text_.size() > 1) text_ += delimiter_;
+    text_ += element ? quoted_element(*element) : "NULL";
+    return true;
+  }
+  [[nodiscard]] std::string finish() const { return text_ + '}'; }
+
+ private:
+  char delimiter_;
+  std::string text_ = "{";
+};
+
+std::string list_text(const Shape& shape, const LakeColumn& column, const arrow::ListArray& list,
+                      std::int64_t row) {
+  const Kind kind = shape.element.value_or(Kind::text);
+  ArrayText text(shape.delimiter);
+  for (std::int64_t at = list.value_offset(row); at < list.value_offset(row + 1); ++at) {
+    if (list.values()->IsNull(at)) {
+      text.add(std::nullopt);
+    } else if (column.kind == Kind::text) {
+      text.add(text_at(*list.values(), at));
+    } else {
+      std::string value;
+      std::string element;
+      // An int16 can be an int32 in the lake.
+      const Kind held = kind == Kind::int16 ? column.kind : kind;
+      append_scalar(held, column, *list.values(), at, value);
+      append_text(held, value, element);
+      text.add(element);
+    }
+  }
+  return text.finish();
+}
+
+/// Reads a JSON array of scalars with every digit of its numbers.
+struct JsonArray : nlohmann::json::json_sax_t {
+  explicit JsonArray(char delimiter) : text(delimiter) {}
+
+  bool null() override { return text.add(std::nullopt); }
+  bool boolean(bool value) override { return text.add(value ? "t" : "f"); }
+  // Only a number with a minus comes here.
+  bool number_integer(number_integer_t value) override {
+    return text.add(value == 0 ? "-0" : std::to_string(value));
+  }
+  bool number_unsigned(number_unsigned_t value) override { return text.add(std::to_string(value)); }
+  bool number_float(number_float_t /*value*/, const string_t& digits) override { return text.add(digits); }
+  bool string(string_t& value) override { return text.add(value); }
+  bool start_array(std::size_t /*size*/) override { return !std::exchange(is_open, true); }
+  bool end_array() override { return true; }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return false; }
+  bool key(string_t& /*name*/) override { return false; }
+  bool end_object() override { return false; }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
+
+  ArrayText text;
+  bool is_open = false;
+};
+
+std::string json_array_text(const Shape& shape, std::string_view json) {
+  // Numbers alone need no parser, which would refuse those beyond the range of a double.
+  if (json.starts_with('[') && json.ends_with(']') && shape.element == Kind::decimal)
+    return '{' + absl::StrReplaceAll(json.substr(1, json.size() - 2), {{"null", "NULL"}}) + '}';
+  JsonArray array(shape.delimiter);
+  return nlohmann::json::sax_parse(json, &array) && array.is_open ? array.text.finish() : std::string(json);
+}
+
+}  // namespace
+
+void RowDecoder::append(std::int64_t row, std::string& to) const {
+  const std::size_t width = schema_.source().columns.size();
+  const bool has_rescued = arrays_.back() && arrays_.back()->IsValid(row);
+  begin_row(to, width);
+  for (std::size_t column = 0; column < width; ++column) {
+    if (arrays_[column] && has_rescued && append_exact(column, row, to)) continue;
+    if (!arrays_[column] || arrays_[column]->IsNull(row)) {
+      append_big_endian(to, Cell::kNull);
+    } else {
+      append_cell_with(to, [&] { append_value(column, row, to); });
+    }
+  }
+}
+
+void RowDecoder::append_value(std::size_t column, std::int64_t row, std::string& to) const {
+  const Column& source = schema_.source().columns[column];
+  const LakeColumn& lake = schema_.columns()[column];
+  const arrow::Array& array = *arrays_[column];
+  if (!source.shape.element) return append_scalar(source.kind, lake, array, row, to);
+  to += lake.is_list ? list_text(source.shape, lake, static_cast<const arrow::ListArray&>(array), row)
+                     : json_array_text(source.shape, text_at(array, row));
+}
+
+bool RowDecoder::append_exact(std::size_t column, std::int64_t row, std::string& to) const {
+  const std::optional<std::string> exact = rescued_text(arrays_.back(), row, schema_.columns()[column].name);
+  if (!exact) return false;
+  const Kind kind = schema_.source().columns[column].kind;
+  if (arrays_[column]->IsValid(row)) {
+    std::string value;
+    std::string text;
+    append_value(column, row, value);
+    if (kind != Kind::decimal) append_text(kind, value, text);
+    if (text != *exact && !text.starts_with("0001-01-01") && !text.starts_with("9999-12-31")) return false;
+  }
+  std::string value;
+  append_rescued(kind, *exact, value);
+  append_cell(to, value);
+  return true;
+}
+
+}  // namespace tc::lake

@@ -1,0 +1,138 @@
+#include "targets/postgres/inspector.h"
+
+#include <absl/strings/str_join.h>
+
+#include <format>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "clients/postgres/copy_out.h"
+#include "clients/postgres/pool.h"
+#include "model/value_text.h"
+#include "targets/postgres/session.h"
+#include "targets/postgres/state_store.h"
+#include "targets/postgres/table.h"
+
+namespace tc::pgtarget {
+namespace {
+
+constexpr std::size_t kRunBytes = 256 * kKiB;
+
+std::string select_list(const Schema& schema, const TargetTable& table) {
+  std::vector<std::string> list;
+  for (const auto& [source, column] : std::views::zip(schema.columns, table.columns)) {
+    if (column.takes_cells) {
+      list.push_back(column.name);
+    } else if (source.kind == Kind::text) {
+      list.push_back(pg::output_text(column.name));
+    } else {
+      // The user's own table has a wider type.
+      list.push_back(std::format("CASE WHEN {0} = {0}::{1} THEN {0}::{1} END", column.name,
+                                 pg::type_of(source.kind).name));
+    }
+  }
+  if (table.has_rescued) list.push_back(std::format("{}::text", kRescuedColumn));
+  return absl::StrJoin(list, ", ");
+}
+
+/// The row's last cell is `_tc_rescued`.
+void append_with_rescued(const Schema& schema, std::span<const Cell> cells, std::string& to) {
+  const auto rescued =
+      cells.back().has_value() ? nlohmann::json::parse(cells.back().value()) : nlohmann::json();
+  begin_row(to, schema.columns.size());
+  for (const auto& [column, cell] : std::views::zip(schema.columns, cells)) {
+    const auto exact = rescued.find(column.name);
+    const std::string text = exact != rescued.end() && exact->is_string() ? exact->get<std::string>() : "";
+    if (!text.empty() && (!cell.has_value() || cell.value() == text)) {
+      append_cell_with(to, [&] { append_rescued(column.kind, text, to); });
+    } else {
+      to += cell.packed();
+    }
+  }
+}
+
+class PostgresView final : public TableView {
+ public:
+  PostgresView(const Options& options, pg::Pool& pool, SchemaPtr schema, const std::stop_token& stop)
+      : pool_(pool), schema_(std::move(schema)), connection_(pool.take(stop)) {
+    const TableName destination = options.destination(schema_->name);
+    const auto gone = [&] {
+      return TableError(schema_->name,
+                        std::format("The copy of {} is gone from the target.", schema_->name.text()),
+                        "Copy it again.");
+    };
+    try {
+      // Locked before the snapshot is taken, since a rewrite does not heed snapshots.
+      connection_->run(
+          std::format("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = on;"
+                      "LOCK TABLE {} IN ACCESS SHARE MODE",
+                      pg::identifier(destination)));
+    } catch (const pg::ServerError& error) {
+      if (error.sqlstate() == pg::sqlstate::kUndefinedTable) throw gone();
+      throw;
+    }
+    position_ = StateStore(options).position(*connection_);
+    pg::TypeCatalog types;
+    std::optional<TargetTable> table = describe_table(*connection_, types, destination, *schema_);
+    if (!table) throw gone();
+    if (table->misfit) throw TableError(schema_->name, table->misfit->cause, table->misfit->full_fix());
+    table_ = std::move(*table);
+  }
+
+  [[nodiscard]] Position position() const override { return position_; }
+  [[nodiscard]] std::size_t parts() const override { return 1; }
+
+  void read(std::size_t /*part*/, const RowSink& sink) override {
+    std::string rows;
+    std::size_t count = 0;
+    std::vector<Cell> cells;
+    const std::string query = std::format("SELECT {} FROM {}", select_list(*schema_, table_), table_.only());
+    pg::copy_out(*connection_, /*raw_text=*/false, query, [&](Row row) {
+      if (table_.has_rescued) {
+        split_row(row, cells);
+        append_with_rescued(*schema_, cells, rows);
+      } else {
+        rows += row;
+      }
+      ++count;
+      if (rows.size() < kRunBytes) return;
+      sink(rows, std::exchange(count, 0));
+      recycle(rows, 4 * kRunBytes);
+    });
+    if (count > 0) sink(rows, count);
+    connection_->run("COMMIT");
+    pool_.give_back(std::move(connection_));
+  }
+
+ private:
+  pg::Pool& pool_;
+  SchemaPtr schema_;
+  std::unique_ptr<pg::Connection> connection_;
+  Position position_;
+  TargetTable table_;
+};
+
+class PostgresInspector final : public Inspector {
+ public:
+  PostgresInspector(const Options& options, std::stop_token stop)
+      : options_(options),
+        stop_(std::move(stop)),
+        pool_([&options](const std::stop_token& token) { return open_session(options, token); }) {}
+
+  std::unique_ptr<TableView> view(const SchemaPtr& schema) override {
+    return std::make_unique<PostgresView>(options_, pool_, schema, stop_);
+  }
+
+ private:
+  const Options& options_;
+  std::stop_token stop_;
+  pg::Pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Inspector> make_inspector(const Options& options, std::stop_token stop) {
+  return std::make_unique<PostgresInspector>(options, std::move(stop));
+}
+
+}  // namespace tc::pgtarget
