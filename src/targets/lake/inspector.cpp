@@ -32,9 +32,7 @@ class LakeView final : public TableView {
            Position position)
       : schema_(schema, options, log.columns()), position_(position) {
     log.bind(schema_.columns_to_bind());
-    std::vector<StoredFile> files;
-    for (const auto& [name, file] : log.files())
-      files.push_back({.file = file, .absent = log.deleted_rows(name)});
+    std::vector<StoredFile> files = stored_files(log);
     for (const std::string& name : log.strays()) files.push_back({.file = {.name = name}});
     for (DataFile& file : files | std::views::transform(&StoredFile::file)) {
       const std::optional<std::uint64_t> bytes = site.store().size(log.folder() + file.name);

@@ -54,6 +54,13 @@ class Absence {
 
 }  // namespace
 
+std::vector<StoredFile> stored_files(const TableLog& log) {
+  std::vector<StoredFile> files;
+  for (const auto& [name, file] : log.files())
+    files.push_back({.file = file, .absent = log.deleted_rows(name)});
+  return files;
+}
+
 StoredRows::StoredRows(ObjectStore& store, std::string folder, const LakeSchema& schema,
                        std::vector<StoredFile> files, const std::filesystem::path& spill_dir,
                        const BoundsTest* within)

@@ -6,6 +6,7 @@
 
 #include "model/bounds.h"
 #include "targets/lake/parquet/files.h"
+#include "targets/lake/table_log.h"
 
 namespace tc::lake {
 
@@ -14,6 +15,8 @@ struct StoredFile {
   /// The rows that do not count.
   roaring::Roaring absent;
 };
+
+[[nodiscard]] std::vector<StoredFile> stored_files(const TableLog& log);
 
 /// The source's rows as a table's files have them. Those of a log are the ones that it replays to.
 class StoredRows {

@@ -12,6 +12,7 @@
 #include "targets/lake/maintenance/maintainer.h"
 #include "targets/lake/placement.h"
 #include "targets/lake/reshape.h"
+#include "targets/lake/restate.h"
 #include "targets/lake/state.h"
 
 // Changes are spooled until the commit. Then a few tables at a time are encoded and committed, each with its
@@ -113,8 +114,11 @@ class LakeWriter final : public Writer {
     std::string obstacle;
     try {
       with_table(change.from, [&](TableLog& log) {
-        obstacle =
-            reshape(store_, options_, log, change, state_->epoch, [&] { save({&unsure, 1}, {}); }, stop_);
+        const auto on_ready = [&] { save({&unsure, 1}, {}); };
+        obstacle = reshape(store_, options_, log, change, state_->epoch, on_ready, stop_);
+        if (obstacle.empty() || options_.format != Format::parquet) return;
+        restate(context(), log, change, stamp(log.restamped(state_->epoch).position), on_ready, stop_);
+        obstacle.clear();
       });
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::transient || options_.mode == Mode::append) throw;

@@ -124,6 +124,24 @@ TEST_F(Pgoutput, RowsOfAnotherShapeAreNotGuessedAt) {
   EXPECT_FALSE(ended.is_empty);
 }
 
+TEST_F(Pgoutput, AnOlderShapeIsReadOnlyIfItCanBeToldFromEveryOther) {
+  // The second column was dropped at 5, and another was added with a default.
+  const auto read_as = [&](Oid dropped_type) {
+    decoder.restart();
+    decoder.set_layouts({{kRelation,
+                          {.schema = std::make_shared<const Schema>(test::text_schema(7, 2, {0})),
+                           .fields = {{.type = kText, .modifier = -1, .column = 0, .identifies = true},
+                                      {.type = dropped_type == kText ? kText : 23, .dropped = 5},
+                                      {.type = kText, .column = 1, .added = 5, .older_value = "default"}},
+                           .settled = 5}}});
+    return feed(
+        {begin(9), relation("", dropped_type), message('I', kRelation, 'N', tuple({"a", "1"})), commit()});
+  };
+  EXPECT_THAT(read_as(kText).unreadable, ElementsAre(7));
+  EXPECT_TRUE(read_as(23).unreadable.empty());
+  EXPECT_THAT(sink.rows[9], ElementsAre(Cells{"a", "default"}));
+}
+
 TEST_F(Pgoutput, TruncatingOnePartitionWithoutBoundsDoesNotEmptyTheTable) {
   lay_out({{kRelation, {{.relation = kRelation}}}, {1, {{.relation = 1}}}});
   EXPECT_THAT(feed({begin(9), relation(""), message('T', 1U, '\0', kRelation), commit()}).unreadable,
