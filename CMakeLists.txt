@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.29)
-project(twincommit VERSION 0.1.0 LANGUAGES CXX)
+project(twincommit VERSION 0.2.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -40,6 +40,22 @@ function(tc_library name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
+# Makes "generated/<header>.h", in which the constant is that text.
+function(tc_constant header constant text)
+  file(CONFIGURE OUTPUT include/generated/${header}.h @ONLY CONTENT
+       "#pragma once\n#include <string_view>\nconstexpr std::string_view @constant@ = R\"text(@text@)text\";\n")
+endfunction()
+
+function(tc_embed header constant path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  tc_constant(${header} ${constant} "${text}")
+endfunction()
+
+tc_constant(version kVersion ${PROJECT_VERSION})
+tc_embed(page kPage src/observe/page.html)
+tc_embed(config_schema kConfigSchema twincommit.schema.json)
+
 tc_library(tc_model model absl::strings absl::time nlohmann_json::nlohmann_json)
 tc_library(tc_io io tc_model spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
 tc_library(tc_connector connector tc_io absl::flat_hash_map absl::strings OpenSSL::Crypto)
@@ -51,10 +67,10 @@ tc_library(tc_lake_target targets/lake tc_connector tc_azure_client Parquet::par
            roaring::roaring CURL::libcurl ${THRIFT} ZLIB::ZLIB ${XXHASH})
 tc_library(tc_agent agent tc_connector ${XXHASH})
 tc_library(tc_observe observe tc_agent prometheus-cpp::core)
+target_include_directories(tc_observe PUBLIC ${PROJECT_BINARY_DIR}/include)
 tc_library(tc_cli cli tc_observe tc_postgres_source tc_postgres_target tc_lake_target yaml-cpp::yaml-cpp)
 
 add_executable(twincommit src/cli/main.cpp)
-target_compile_definitions(twincommit PRIVATE TWINCOMMIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(twincommit PRIVATE tc_cli CLI11::CLI11)
 
 file(GLOB_RECURSE unit_test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)

@@ -17,13 +17,14 @@ constexpr std::size_t kRunBytes = kChunkBytes / 4;
 
 }  // namespace
 
-CopyJob::CopyJob(RunContext& context, SchemaPtr schema, Position start, std::unique_ptr<ChangeSpool> history)
+CopyJob::CopyJob(RunContext& context, SchemaPtr schema, Position start, OwedHistory history)
     : context_(context),
       schema_(std::move(schema)),
       start_(start),
-      owes_history_(history != nullptr),
+      owes_history_(history.changes != nullptr),
+      doubted_(std::move(history.doubted)),
       group_(context.stop),
-      kept_(history ? std::move(history) : std::make_unique<ChangeSpool>(context.budget)) {
+      kept_(history.changes ? std::move(history.changes) : std::make_unique<ChangeSpool>(context.budget)) {
   ++context_.busy_workers;
   thread_ = std::make_unique<GroupThread>(group_, [this] {
     group_.guard([this] { work(); });
@@ -67,12 +68,16 @@ std::unique_ptr<ChangeSpool> CopyJob::write_history() {
     if (!snapshot_->holds(commit)) lacking->add(commit, record);
     return snapshot_->holds(commit) && change.op != Op::unreadable;
   };
-  take_kept()->drain(kRunBytes, is_history, [&](std::string_view run) { copy_->write_history(run); });
+  take_kept()->drain(kRunBytes, is_history,
+                     [&](std::string_view run) { copy_->write_history(run, doubted_); });
   return lacking;
 }
 
 void CopyJob::load() {
   const bool native = copy_->wants_native();
+  context_.monitor.update([&](Status& status) {
+    status.tables[schema_->name].copy = {.start = Clock::now(), .expected_rows = snapshot_->expected_rows()};
+  });
   std::atomic<std::size_t> next_part = 0;
   const auto load_part = [&] {
     const std::size_t part = next_part++;

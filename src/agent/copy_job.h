@@ -16,14 +16,21 @@
 
 namespace tc {
 
+/// What a target that keeps history is owed of a table.
+struct OwedHistory {
+  /// Null if nothing.
+  std::unique_ptr<ChangeSpool> changes;
+  /// As in a SourceTable. The target's earlier values must not stand in for unchanged ones of these.
+  std::vector<std::uint32_t> doubted;
+};
+
 /// Works on threads of its own. Its calls belong to the thread that applies. Destroying it cancels it.
 class CopyJob {
  public:
   enum class Phase : std::uint8_t { loading, catching_up, waiting, failed };
 
-  /// It is given the records of the commits after `start`. `history` has earlier ones that the target is
-  /// owed, and is null if it is owed none.
-  CopyJob(RunContext& context, SchemaPtr schema, Position start, std::unique_ptr<ChangeSpool> history);
+  /// It is given the records of the commits after `start`, and `history` has earlier ones.
+  CopyJob(RunContext& context, SchemaPtr schema, Position start, OwedHistory history);
 
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] std::int64_t rows() const { return rows_; }
@@ -54,6 +61,7 @@ class CopyJob {
   SchemaPtr schema_;
   Position start_;
   bool owes_history_;
+  std::vector<std::uint32_t> doubted_;
   FaultGroup group_;
   std::atomic<Phase> phase_ = Phase::loading;
   std::atomic<std::int64_t> rows_ = 0;

@@ -6,9 +6,11 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "connector/source.h"
+#include "io/clock.h"
 #include "model/state.h"
 
 namespace tc {
@@ -21,6 +23,13 @@ constexpr std::array<std::string_view, 5> kRunStateNames{"starting", "standby", 
 enum class BatchEnd : std::uint8_t { max_rows, flush_interval, caught_up };
 constexpr std::array<std::string_view, 3> kBatchEndNames{"max_rows", "flush_interval", "caught_up"};
 
+/// Of a copy whose rows are being read.
+struct CopyProgress {
+  Clock::time_point start;
+  /// A guess. Zero if there is none.
+  std::int64_t expected_rows = 0;
+};
+
 struct TableStatus {
   TableState state = TableState::pending;
   std::string reason;
@@ -29,6 +38,7 @@ struct TableStatus {
   std::int64_t copies = 0;
   /// By the copy under way, or else the last.
   std::int64_t rows_copied = 0;
+  std::optional<CopyProgress> copy;
 
   [[nodiscard]] static TableStatus of(const TableRecord& record) {
     return {.state = record.state,
@@ -56,6 +66,9 @@ struct Status {
   RunState state = RunState::starting;
   /// False if it was made from the checkpoint.
   bool is_live = true;
+  Clock::time_point start = Clock::now();
+  /// For how long a batch may stay open.
+  Duration commit_interval{};
   std::optional<std::string> position;
   LogGauges log;
   /// When the oldest commit that is read but not yet applied happened, in microseconds since 1970.
@@ -63,18 +76,35 @@ struct Status {
   /// Why it is reconnecting.
   std::optional<Finding> error;
   std::map<TableName, TableStatus> tables;
+  /// The last few, each as a table's `last_change`, in the order of their times.
+  std::set<std::pair<std::string, TableName>> schema_changes;
   Counters counters;
+
+  void show(const TableName& name, TableStatus table) {
+    constexpr std::size_t kChangesKept = 50;
+    if (!table.last_change.empty()) schema_changes.emplace(table.last_change, name);
+    if (schema_changes.size() > kChangesKept) schema_changes.erase(schema_changes.begin());
+    if (table.state == TableState::copying) table.copy = tables[name].copy;
+    tables[name] = std::move(table);
+  }
 };
 
 /// The status of this process, for any thread to read or change.
 class Monitor {
  public:
-  explicit Monitor(std::string pipeline) : status_{.pipeline = std::move(pipeline)} {}
+  explicit Monitor(std::string pipeline, Duration commit_interval = {})
+      : status_{.pipeline = std::move(pipeline), .commit_interval = commit_interval} {}
 
   template <std::invocable<Status&> Change>
   void update(Change change) {
     const std::scoped_lock lock(mutex_);
     change(status_);
+  }
+
+  template <std::invocable<const Status&> Look>
+  [[nodiscard]] auto read(Look look) const {
+    const std::scoped_lock lock(mutex_);
+    return look(status_);
   }
 
   [[nodiscard]] Status status() const {

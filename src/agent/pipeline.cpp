@@ -185,7 +185,11 @@ std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, cons
       log::info(give_up ? "Waiting for the instance that runs the pipeline."
                         : "Another instance runs the pipeline. Standing by.");
       monitor_.update([](Status& status) {
-        status = {.pipeline = status.pipeline, .state = RunState::standby, .counters = status.counters};
+        status = {.pipeline = status.pipeline,
+                  .state = RunState::standby,
+                  .start = status.start,
+                  .commit_interval = status.commit_interval,
+                  .counters = status.counters};
       });
     }
     sleep_for(backoff(tries, 5ms, 250ms), stop);

@@ -96,6 +96,7 @@ void TableSet::adopt(std::vector<SourceTable> reading, Position position,
 void TableSet::adopt_one(Table& table, const SourceTable& reading) {
   table.estimated_bytes = reading.estimated_bytes;
   table.has_history = reading.has_history;
+  table.doubted = reading.doubted;
   const bool has_new_shape = is_altered(table, reading);
   if (table.schema != reading.schema) {
     if (table.is_owed) throw rewind(table, "It was altered again.");
@@ -251,7 +252,7 @@ void TableSet::show(Table& table) {
     shown.reason = why.cause;
     shown.fix = why.fix;
   }
-  context_.monitor.update([&](Status& status) { status.tables[table.record.name] = std::move(shown); });
+  context_.monitor.update([&](Status& status) { status.show(table.record.name, std::move(shown)); });
 }
 
 std::vector<TableRecord> TableSet::take_changed() {
@@ -282,7 +283,9 @@ void TableSet::tend_copies(Position position) {
     copying_.insert(table);
     if (!table->history && keeps_history(*table))
       table->history = std::make_unique<ChangeSpool>(context_.budget);
-    table->job = std::make_unique<CopyJob>(context_, table->schema, position, std::move(table->history));
+    table->job = std::make_unique<CopyJob>(
+        context_, table->schema, position,
+        OwedHistory{.changes = std::move(table->history), .doubted = table->doubted});
     set_state(*table, TableState::copying);
   }
 }

@@ -40,6 +40,7 @@ struct Table {
   /// As in a SourceTable.
   Position whole_from;
   std::optional<Finding> hindrance;
+  std::vector<std::uint32_t> doubted;
   bool has_history = true;
   std::optional<Clock::time_point> copy_at;
   std::unique_ptr<CopyJob> job;

@@ -55,9 +55,7 @@ lake::CatalogOptions read_rest(const ConfigSection& section) {
   options.warehouse = section.text("warehouse").value_or("");
   section.read("token", options.token, parse_token, "the token alone, without the word Bearer");
   if (!section.has("credential")) {
-    for (const char* key : {"token_uri", "scope"}) {
-      if (section.has(key)) throw section.error(key, "is used only with `credential`", "Remove it.");
-    }
+    section.refuse({"token_uri", "scope"}, "is used only with `credential`");
     return options;
   }
   if (section.has("token")) throw section.error("token", "is not used with `credential`", "Remove one.");
@@ -71,9 +69,7 @@ lake::CatalogOptions read_rest(const ConfigSection& section) {
 }
 
 lake::CatalogOptions read_hive(const ConfigSection& section) {
-  for (const char* key : {"warehouse", "token", "credential", "token_uri", "scope"}) {
-    if (section.has(key)) throw section.error(key, "is for a REST catalog only", "Remove it.");
-  }
+  section.refuse({"warehouse", "token", "credential", "token_uri", "scope"}, "is for a REST catalog only");
   lake::CatalogOptions options{.type = lake::CatalogType::hive};
   std::ignore = section.required_text("uri", "thrift://hms:9083");
   section.read("uri", options.uri, parse_thrift_uri, "one host and its port, as in thrift://hms:9083");

@@ -11,6 +11,7 @@
 #include "cli/signals.h"
 #include "connector/masking/masked_source.h"
 #include "io/log.h"
+#include "observe/mcp.h"
 #include "observe/report.h"
 #include "observe/verdicts.h"
 #include "sources/postgres/source.h"
@@ -25,7 +26,7 @@ struct Assembly {
   explicit Assembly(const Config& config)
       : source(with_column_rules(pgsource::make_source(config.source), config.columns)),
         target(std::visit([](const auto& options) { return make_target(options); }, config.target)),
-        monitor(config.settings.pipeline),
+        monitor(config.settings.pipeline, config.settings.batch.flush_interval),
         pipeline(*source, *target, config.settings, monitor) {}
 
   std::unique_ptr<Source> source;
@@ -87,11 +88,13 @@ Status stored_status(const Config& config) {
   const PipelineState state = parts.target->load({}).value_or(PipelineState());
   Status status{.pipeline = config.settings.pipeline,
                 .state = state.is_owned ? RunState::running : RunState::stopped,
-                .is_live = false};
+                .is_live = false,
+                .commit_interval = config.settings.batch.flush_interval};
   for (const TableRecord& record : state.tables) {
-    TableStatus& table = status.tables[record.name] = TableStatus::of(record);
+    TableStatus table = TableStatus::of(record);
     const bool was_interrupted = table.state == TableState::copying || table.state == TableState::catching_up;
     if (was_interrupted && !state.is_owned) table.state = TableState::pending;
+    status.show(record.name, std::move(table));
   }
   if (state.checkpoint.resume.empty()) return status;
   status.position = parts.source->describe(state.checkpoint.position);
@@ -101,6 +104,13 @@ Status stored_status(const Config& config) {
     status.error = Finding{.cause = error.what(), .fix = error.fix()};
   }
   return status;
+}
+
+/// From the running instance, or else from the checkpoint.
+std::string current_status(const Config& config) {
+  std::optional<std::string> status = fetch_status(config.metrics);
+  return status && speaks_for(*status, config.settings.pipeline) ? std::move(*status)
+                                                                 : status_json(stored_status(config));
 }
 
 std::vector<TableName> resolve(const std::vector<std::string>& patterns,
@@ -165,9 +175,33 @@ int run_command(const Config& config, bool once, bool shows_progress) {
 }
 
 int status_command(const Config& config, bool json) {
-  std::optional<std::string> status = fetch_status(config.metrics);
-  if (!status || !speaks_for(*status, config.settings.pipeline)) status = status_json(stored_status(config));
-  std::print("{}", json ? *status : status_text(*status));
+  const std::string status = current_status(config);
+  std::print("{}", json ? status : status_text(status));
+  return kDone;
+}
+
+int mcp_command(const Config& config) {
+  const auto status = [&] {
+    try {
+      return current_status(config);
+    } catch (const Error& error) {
+      return status_json(
+          {.pipeline = config.settings.pipeline,
+           .state = RunState::stopped,
+           .is_live = false,
+           .error = Finding{.cause = std::format("The checkpoint cannot be read. {}", error.what()),
+                            .fix = error.fix()}});
+    }
+  };
+  const auto check_source = [&] {
+    const Assembly parts(config);
+    SourceReport report = parts.source->check(parts.target->load({}), {});
+    for (const SourceTable& table : report.tables) {
+      if (table.problem) report.findings.push_back(*table.problem);
+    }
+    return report.findings;
+  };
+  serve_mcp({.status = status, .check_source = check_source}, std::cin, std::cout);
   return kDone;
 }
 

@@ -16,6 +16,7 @@ constexpr int kWrongUsage = 2;
 int check_command(const Config& config, bool fix);
 int run_command(const Config& config, bool once, bool shows_progress);
 int status_command(const Config& config, bool json);
+int mcp_command(const Config& config);
 /// All tables if none is named.
 int resync_command(const Config& config, const std::vector<std::string>& tables, bool shows_progress);
 /// All tables if none is named.

@@ -201,7 +201,7 @@ Config load_config(const std::filesystem::path& file) {
   if (!stream.eof()) {
     throw Error(ErrorKind::usage,
                 std::format("Cannot read {}: {}.", file.string(), std::generic_category().message(errno)),
-                "Name the configuration file with -c FILE.");
+                "Name the configuration file with -c FILE, or write one with `twincommit init`.");
   }
   text.resize(static_cast<std::size_t>(stream.gcount()));
   return parse_config(text, file.string());

@@ -55,6 +55,12 @@ void ConfigSection::allow(std::initializer_list<std::string_view> keys) const {
   }
 }
 
+void ConfigSection::refuse(std::initializer_list<const char*> keys, std::string_view why) const {
+  for (const char* key : keys) {
+    if (has(key)) throw error(key, why, "Remove it.");
+  }
+}
+
 std::vector<std::string> ConfigSection::keys() const {
   std::vector<std::string> found;
   for (const auto& entry : node_) found.push_back(entry.first.Scalar());

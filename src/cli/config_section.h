@@ -21,6 +21,8 @@ class ConfigSection {
 
   /// Throws for any other key, and for one that is given twice.
   void allow(std::initializer_list<std::string_view> keys) const;
+  /// Throws for any of these. `why` follows its name.
+  void refuse(std::initializer_list<const char*> keys, std::string_view why) const;
   [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] bool has(const std::string& key) const { return node_[key].IsDefined(); }
 

@@ -43,12 +43,6 @@ std::string read_name(const ConfigSection& section, const std::string& key, std:
                       std::format("Give the name alone, in lower case, as in {}.", example));
 }
 
-void refuse(const ConfigSection& section, std::initializer_list<const char*> keys, std::string_view why) {
-  for (const char* key : keys) {
-    if (section.has(key)) throw section.error(key, why, "Remove it.");
-  }
-}
-
 azure::Account read_account(const ConfigSection& section) {
   azure::Account account{.name = read_name(section, "account", "acmelake"),
                          .container = read_name(section, "container", "lake")};
@@ -64,7 +58,7 @@ azure::Account read_account(const ConfigSection& section) {
   std::ignore = section.required_text("auth", "service_principal");
   read_choice(section, "auth", account.auth, {"service_principal", "managed_identity", "account_key"});
   if (account.auth == azure::Auth::account_key) {
-    refuse(section, {"client_id", "client_secret", "tenant_id"}, "is not used with an account key");
+    section.refuse({"client_id", "client_secret", "tenant_id"}, "is not used with an account key");
     account.account_key =
         absl::StripAsciiWhitespace(section.required_text("account_key", "${AZURE_STORAGE_KEY}"));
     if (std::string bytes;
@@ -73,11 +67,11 @@ azure::Account read_account(const ConfigSection& section) {
     }
     return account;
   }
-  refuse(section, {"account_key"}, "is used only with `auth: account_key`");
+  section.refuse({"account_key"}, "is used only with `auth: account_key`");
   if (!account.endpoint.starts_with("https:"))
     throw section.error("endpoint", "would carry a token in the clear", "Use https.");
   if (account.auth == azure::Auth::managed_identity) {
-    refuse(section, {"client_secret", "tenant_id"}, "is not used with a managed identity");
+    section.refuse({"client_secret", "tenant_id"}, "is not used with a managed identity");
     account.client_id = section.text("client_id").value_or("");
   } else {
     account.client_id = section.required_text("client_id", "${AZURE_CLIENT_ID}");
@@ -91,11 +85,11 @@ void read_format(const ConfigSection& section, lake::Options& options) {
   read_choice(section, "format", options.format, {"delta", "iceberg", "parquet"});
   if (options.format == lake::Format::parquet) options.mode = lake::Mode::append;
   read_choice(section, "mode", options.mode, {"merge", "append"});
-  if (options.format != lake::Format::delta) refuse(section, {"compatibility"}, "is for Delta only");
+  if (options.format != lake::Format::delta) section.refuse({"compatibility"}, "is for Delta only");
   if (options.format != lake::Format::iceberg)
-    refuse(section, {"catalog", "format_version"}, "is for Iceberg only");
+    section.refuse({"catalog", "format_version"}, "is for Iceberg only");
   if (options.format == lake::Format::parquet) {
-    refuse(section, {"maintenance_interval", "retain_snapshots"}, "is for Delta and Iceberg only");
+    section.refuse({"maintenance_interval", "retain_snapshots"}, "is for Delta and Iceberg only");
     if (options.mode == lake::Mode::merge) {
       throw section.error("mode", "cannot be merge for plain Parquet, which has no way to delete a row",
                           "Use `mode: append`, or `format: delta`.");

@@ -5,8 +5,13 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <format>
+#include <print>
 
 #include "cli/commands.h"
+#include "cli/init.h"
+#include "generated/config_schema.h"
+#include "generated/version.h"
+#include "io/certificates.h"
 #include "io/log.h"
 
 namespace {
@@ -20,10 +25,17 @@ struct Arguments {
   bool yes = false;
   bool repair = false;
   std::vector<std::string> tables;
+  tc::InitOptions init;
 };
 
+CLI::App* with_examples(CLI::App& command, std::initializer_list<const char*> examples) {
+  std::string text = "EXAMPLES:";
+  for (const char* example : examples) text += std::format("\n  twincommit {}", example);
+  return command.footer(text);
+}
+
 void declare(CLI::App& app, Arguments& arguments) {
-  app.set_version_flag("--version", "twincommit " TWINCOMMIT_VERSION);
+  app.set_version_flag("--version", std::format("twincommit {}", kVersion));
   app.require_subcommand(0, 1);
   const auto takes_config = [&](CLI::App* command) {
     command->add_option("-c,--config", arguments.config, "The configuration file")
@@ -31,28 +43,64 @@ void declare(CLI::App& app, Arguments& arguments) {
         ->capture_default_str();
     return command;
   };
-  const auto command = [&](const char* name, const char* summary) {
-    return takes_config(app.add_subcommand(name, summary));
+  const auto command = [&](const char* name, const char* summary,
+                           std::initializer_list<const char*> examples) {
+    return with_examples(*takes_config(app.add_subcommand(name, summary)), examples);
   };
   takes_config(&app);
+  app.get_formatter()->enable_footer_formatting(false);
+  with_examples(app, {"init --source postgresql://cdc@db.internal/shop --target /data/lake", "check --fix",
+                      "run", "verify public.orders"});
 
-  command("check", "Test connections, settings, rights, keys and types, and change nothing")
+  CLI::App* init = command(
+      "init", "Write a commented configuration; on a terminal, ask for what is not given",
+      {"init",
+       "init --source postgresql://cdc@db.internal/shop --target postgresql://cdc@replica.internal/shop",
+       "init --source postgresql:///shop --target /data/lake --format iceberg --tables 'sales.*'"});
+  init->add_option("--source", arguments.init.source, "The database to read")->type_name("URL");
+  init->add_option("--target", arguments.init.target,
+                   "A PostgreSQL URL, a folder, or abfss://container@account.dfs.core.windows.net/path")
+      ->type_name("PLACE");
+  init->add_option("--pipeline", arguments.init.pipeline, "Its name; by default the source database's")
+      ->type_name("NAME");
+  init->add_option("--format", arguments.init.format, "For a lake: delta (the default), iceberg or parquet")
+      ->type_name("FORMAT");
+  init->add_option("--mode", arguments.init.mode, "For a lake: merge (the default) or append")
+      ->type_name("MODE");
+  init->add_option("--tables", arguments.init.tables, "As schema.table, with * for any name; by default all")
+      ->type_name("PATTERN")
+      ->delimiter(',');
+  init->add_flag("--force", arguments.init.force, "Replace the file if it exists");
+
+  command("check", "Test connections, settings, rights, keys and types, and change nothing",
+          {"check", "check --fix"})
       ->add_flag("--fix", arguments.fix, "Run the statements that are needed");
-  CLI::App* run = command("run", "Copy what is not yet copied, then follow the log");
+  CLI::App* run =
+      command("run", "Copy what is not yet copied, then follow the log", {"run", "run --once -c shop.yaml"});
   run->add_flag("--once", arguments.once, "Exit once all that is committed now has been applied");
   run->add_flag("--json", arguments.json, "Write JSON lines also on a terminal");
-  command("status", "Show the position, the lag and each table's state")
+  command("status", "Show the position, the lag and each table's state", {"status", "status --json"})
       ->add_flag("--json", arguments.json, "Print JSON");
-  CLI::App* verify = command("verify", "Compare every row of source and target, also while both are written");
+
+  CLI::App* verify = command("verify", "Compare every row of source and target, also while both are written",
+                             {"verify", "verify 'sales.*' --repair"});
   verify->add_option("tables", arguments.tables, "As schema.table; all if none is named")->type_name("TABLE");
   verify->add_flag("--json", arguments.json, "Print JSON");
   verify->add_flag("--repair", arguments.repair, "Copy the tables that differ again");
-  CLI::App* resync = command("resync", "Copy tables again, and wait for that");
+  CLI::App* resync =
+      command("resync", "Copy tables again, and wait for that", {"resync public.orders", "resync --all"});
   CLI::Option* tables = resync->add_option("tables", arguments.tables, "As schema.table")->type_name("TABLE");
   resync->add_flag("--all", arguments.all, "Every table; this also mends a gap")->excludes(tables);
-  command("maintain", "Compact lake tables and expire their old snapshots now, and wait for that");
-  command("drop", "Remove the slot, our publication and the pipeline's state; replicated tables stay")
+
+  command("maintain", "Compact lake tables and expire their old snapshots now, and wait for that",
+          {"maintain"});
+  command("drop", "Remove the slot, our publication and the pipeline's state; replicated tables stay",
+          {"drop --yes"})
       ->add_flag("--yes", arguments.yes, "Confirm it");
+  command("mcp", "Serve read-only Model Context Protocol tools on stdio",
+          {"mcp -c /etc/twincommit/shop.yaml"});
+  command("schema", "Print the JSON Schema of the configuration, for editors",
+          {"schema > twincommit.schema.json"});
 }
 
 int dispatch(const CLI::App& app, const Arguments& arguments) {
@@ -69,6 +117,10 @@ int dispatch(const CLI::App& app, const Arguments& arguments) {
                 "Confirm with --yes.");
   }
 
+  if (command == "init") tc::write_config(arguments.config, arguments.init);
+  if (command == "schema") std::print("{}", kConfigSchema);
+  if (command == "init" || command == "schema") return tc::kDone;
+
   const tc::Config config = tc::load_config(arguments.config);
   const bool shows_progress = ::isatty(STDERR_FILENO) != 0 && !arguments.json;
   if (command == "check") return tc::check_command(config, arguments.fix);
@@ -76,6 +128,7 @@ int dispatch(const CLI::App& app, const Arguments& arguments) {
   if (command == "verify")
     return tc::verify_command(config, arguments.tables, arguments.json, arguments.repair);
   if (command == "resync") return tc::resync_command(config, arguments.tables, shows_progress);
+  if (command == "mcp") return tc::mcp_command(config);
   if (command == "maintain") return tc::maintain_command(config);
   if (command == "drop") return tc::drop_command(config);
   if (!shows_progress) tc::log::set_format(tc::log::Format::json);
@@ -110,6 +163,7 @@ int main(int argc, char** argv) {
     ::setrlimit(RLIMIT_NOFILE, &files);
   }
   try {
+    tc::use_system_certificates();
     return run(argc, argv);
   } catch (const tc::Error& error) {
     tc::log::error(error.what(), {.fix = error.fix()});

@@ -36,6 +36,8 @@ struct SourceTable {
   Position whole_from;
   /// Why one has not been read for some time.
   std::optional<Finding> hindrance;
+  /// The ids of the columns whose values may have changed with nothing in the log, since the last copy.
+  std::vector<std::uint32_t> doubted;
   /// Changes from before a discontinuity may be shown.
   bool has_history = true;
   std::uint64_t estimated_bytes = 0;
@@ -73,6 +75,8 @@ class Snapshot {
 
   /// Parts can be read side by side.
   [[nodiscard]] virtual std::size_t parts() const = 0;
+  /// A guess. Zero if there is none.
+  [[nodiscard]] virtual std::int64_t expected_rows() const { return 0; }
   /// With `native`, columns that have a native form come in it.
   virtual void read(std::size_t part, bool native, const RowSink& sink) = 0;
   /// Lets go of the table once every part is read.

@@ -35,7 +35,8 @@ class Copy {
   [[nodiscard]] virtual bool wants_native() const = 0;
   /// For a target that keeps history, before all else: takes records of transactions that the rows will hold.
   /// They can be older than the schema, and the table may have some of them already.
-  virtual void write_history(std::string_view /*records*/) {}
+  /// Its earlier values of the columns with the ids in `doubted` may be out of date.
+  virtual void write_history(std::string_view /*records*/, std::span<const std::uint32_t> /*doubted*/) {}
   [[nodiscard]] virtual std::unique_ptr<Loader> loader() = 0;
   virtual void finish_load() = 0;
   /// Applies records of transactions that the loaded rows lack.
@@ -97,6 +98,7 @@ class TableView {
   /// Parts can be read side by side.
   [[nodiscard]] virtual std::size_t parts() const = 0;
   /// Gives rows of the source's schema. An array may be written otherwise, and a decimal have another scale.
+  /// A number that is beyond its integer type is its text, padded to more than 8 bytes.
   virtual void read(std::size_t part, const RowSink& sink) = 0;
 };
 

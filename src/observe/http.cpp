@@ -4,25 +4,32 @@
 
 #include <format>
 
+#include "generated/page.h"
 #include "observe/metrics.h"
 #include "observe/report.h"
 
 namespace tc {
 
 StatusServer::StatusServer(const Address& address, const Monitor& monitor)
-    : server_(std::make_unique<httplib::Server>()) {
-  const auto serve = [&](const char* path, const char* type, std::string (*body)(const Status&)) {
-    server_->Get(path,
-                 [&monitor, type, body](const httplib::Request& /*request*/, httplib::Response& response) {
-                   response.set_content(body(monitor.status()), type);
-                 });
+    : history_(monitor), server_(std::make_unique<httplib::Server>()) {
+  const auto serve = [&](const char* path, const char* type, std::function<std::string()> body) {
+    server_->Get(path, [type, body = std::move(body)](const httplib::Request& /*request*/,
+                                                      httplib::Response& response) {
+      response.set_content(body(), type);
+    });
   };
-  serve("/status", "application/json", status_json);
-  serve("/metrics", "text/plain; version=0.0.4; charset=utf-8", metrics_text);
-  serve("/healthz", "text/plain", [](const Status& /*status*/) { return std::string("ok\n"); });
-  serve("/", "text/plain; charset=utf-8",
-        [](const Status& status) { return status_text(status_json(status)); });
-  server_->set_default_headers({{"X-Content-Type-Options", "nosniff"}});
+  serve("/status", "application/json", [&] { return status_json(monitor.status()); });
+  serve("/history", "application/json", [this] { return history_.json(); });
+  serve("/metrics", "text/plain; version=0.0.4; charset=utf-8",
+        [&] { return metrics_text(monitor.status()); });
+  serve("/healthz", "text/plain", [] { return "ok\n"; });
+  serve("/", "text/html; charset=utf-8", [] { return std::string(kPage); });
+
+  server_->set_default_headers({{"X-Content-Type-Options", "nosniff"},
+                                {"Cache-Control", "no-store"},
+                                {"Content-Security-Policy",
+                                 "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+                                 "img-src data:; connect-src 'self'"}});
   server_->set_payload_max_length(kKiB);
   // A client that stays connected would hold a thread, and hold up the exit.
   server_->set_keep_alive_max_count(1);

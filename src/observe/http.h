@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "agent/monitor.h"
+#include "observe/history.h"
 
 namespace httplib {
 class Server;
@@ -28,6 +29,7 @@ class StatusServer {
   StatusServer& operator=(const StatusServer&) = delete;
 
  private:
+  History history_;
   std::unique_ptr<httplib::Server> server_;
   std::jthread thread_;
 };

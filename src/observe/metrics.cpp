@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "generated/version.h"
 #include "observe/report.h"
 
 namespace tc {
@@ -13,6 +14,8 @@ namespace {
 
 class Families {
  public:
+  explicit Families(std::string pipeline) : pipeline_(std::move(pipeline)) {}
+
   /// Starts a family. Counters are told by their names.
   Families& family(const std::string& name, std::string help) {
     const auto type =
@@ -24,7 +27,8 @@ class Families {
   template <class T>
   void value(T value, std::vector<prometheus::ClientMetric::Label> labels = {}) {
     prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
-    metric.label = std::move(labels);
+    metric.label = {{.name = "pipeline", .value = pipeline_}};
+    metric.label.append_range(std::move(labels));
     metric.counter.value = metric.gauge.value = static_cast<double>(value);
   }
 
@@ -43,6 +47,7 @@ class Families {
   [[nodiscard]] std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
+  std::string pipeline_;
   std::vector<prometheus::MetricFamily> families_;
 };
 
@@ -54,7 +59,13 @@ std::string metrics_text(const Status& status) {
   for (const TableStatus& table : status.tables | std::views::values)
     ++tables.at(std::to_underlying(table.state));
 
-  Families out;
+  std::array<int, kRunStateNames.size() - 1> states{};
+  if (status.state != RunState::stopped) states.at(std::to_underlying(status.state)) = 1;
+
+  Families out(status.pipeline);
+  out.family("build_info", "Always 1, with the version.")
+      .value(1, {{.name = "version", .value = std::string(kVersion)}});
+  out.family("state", "1 for the state that the instance is in.").values(states, "state", kRunStateNames);
   out.family("changes_total", "Changes committed to streaming tables.").value(counters.changes);
   out.family("transactions_total", "Source transactions committed to streaming tables.")
       .value(counters.transactions);
@@ -71,6 +82,10 @@ std::string metrics_text(const Status& status) {
   out.family("retained_log_bytes", "Log that the source keeps for this pipeline.")
       .value(status.log.retained_bytes);
   out.family("tables", "Tables in each state.").values(tables, "state", kTableStateNames);
+  out.family("table_blocked", "1 for each table that is blocked.");
+  for (const auto& [name, table] : status.tables) {
+    if (table.state == TableState::blocked) out.value(1, {{.name = "table", .value = name.text()}});
+  }
   return out.text();
 }
 

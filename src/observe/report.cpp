@@ -3,14 +3,49 @@
 #include <algorithm>
 #include <chrono>
 #include <format>
-#include <nlohmann/json.hpp>
 #include <ranges>
 #include <utility>
+
+#include "generated/version.h"
+#include "observe/json.h"
 
 namespace tc {
 namespace {
 
-using Json = nlohmann::ordered_json;
+std::string size_or_unknown(const Json& bytes) {
+  return bytes.is_null() ? "unknown" : size_text(bytes.get<std::int64_t>());
+}
+
+std::string_view state_name(const Status& status) {
+  return kRunStateNames.at(std::to_underlying(status.state));
+}
+
+double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+Json table_json(const TableName& name, const TableStatus& table) {
+  std::optional<std::int64_t> expected;
+  std::optional<double> progress;
+  std::optional<double> left;
+  if (table.copy && table.copy->expected_rows > 0) {
+    expected = std::max(table.copy->expected_rows, table.rows_copied);
+    const double share =
+        progress.emplace(static_cast<double>(table.rows_copied) / static_cast<double>(*expected));
+    // Past the guess, nothing tells how much is left.
+    if (share > 0 && share < 1) left = seconds(Clock::now() - table.copy->start) * (1 - share) / share;
+  }
+  return {{"name", name.text()},
+          {"state", to_string(table.state)},
+          {"reason", table.reason},
+          {"fix", table.fix},
+          {"last_change", table.last_change},
+          {"copies", table.copies},
+          {"rows_copied", table.rows_copied},
+          {"rows_expected", or_null(expected)},
+          {"copy_progress", or_null(progress)},
+          {"copy_seconds_left", or_null(left)}};
+}
+
+}  // namespace
 
 std::string size_text(std::int64_t bytes) {
   auto amount = static_cast<double>(bytes);
@@ -20,16 +55,6 @@ std::string size_text(std::int64_t bytes) {
   }
   return std::format("{:.1f} TiB", amount);
 }
-
-std::string size_text(const Json& bytes) {
-  return bytes.is_null() ? "unknown" : size_text(bytes.get<std::int64_t>());
-}
-
-std::string_view state_name(const Status& status) {
-  return kRunStateNames.at(std::to_underlying(status.state));
-}
-
-}  // namespace
 
 std::optional<double> lag_seconds(const Status& status) {
   if (status.behind_since_us) {
@@ -43,27 +68,35 @@ std::optional<double> lag_seconds(const Status& status) {
 
 std::string status_json(const Status& status) {
   Json tables = Json::array();
-  for (const auto& [name, table] : status.tables) {
-    tables.push_back({{"name", name.text()},
-                      {"state", to_string(table.state)},
-                      {"reason", table.reason},
-                      {"fix", table.fix},
-                      {"last_change", table.last_change},
-                      {"copies", table.copies},
-                      {"rows_copied", table.rows_copied}});
+  for (const auto& [name, table] : status.tables) tables.push_back(table_json(name, table));
+  Json changes = Json::array();
+  for (const auto& [dated, table] : status.schema_changes | std::views::reverse) {
+    const std::size_t space = dated.find(' ');
+    changes.push_back(
+        {{"time", dated.substr(0, space)}, {"table", table.text()}, {"message", dated.substr(space + 1)}});
   }
-  const auto or_null = [](const auto& optional) { return optional ? Json(*optional) : Json(); };
+  const Counters& counters = status.counters;
   const Json json{
       {"pipeline", status.pipeline},
+      {"version", kVersion},
       {"running", status.state != RunState::stopped},
       {"state", state_name(status)},
+      {"uptime_seconds", status.is_live ? Json(seconds(Clock::now() - status.start)) : Json()},
+      {"commit_interval_seconds", seconds(status.commit_interval)},
       {"position", or_null(status.position)},
       {"lag_bytes", or_null(status.log.lag_bytes)},
       {"lag_seconds", or_null(lag_seconds(status))},
       {"retained_log_bytes", or_null(status.log.retained_bytes)},
       {"error", status.error ? Json{{"cause", status.error->cause}, {"fix", status.error->fix}} : Json()},
-      {"tables", std::move(tables)}};
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+      {"counters",
+       {{"changes", counters.changes},
+        {"transactions", counters.transactions},
+        {"copied_rows", counters.copied_rows},
+        {"rescued_values", counters.rescued_values},
+        {"reconnects", counters.reconnects}}},
+      {"tables", std::move(tables)},
+      {"schema_changes", std::move(changes)}};
+  return dump(json, 2) + '\n';
 }
 
 bool speaks_for(const std::string& json, const std::string& pipeline) {
@@ -74,13 +107,13 @@ bool speaks_for(const std::string& json, const std::string& pipeline) {
 std::string status_text(const std::string& json) {
   const Json status = Json::parse(json);
   const auto text = [](const Json& value) { return value.is_null() ? "none" : value.get<std::string>(); };
-  std::string lag = size_text(status.at("lag_bytes"));
+  std::string lag = size_or_unknown(status.at("lag_bytes"));
   if (!status.at("lag_seconds").is_null())
     lag += std::format(", {:.1f} s", status.at("lag_seconds").get<double>());
   std::string lines =
       std::format("pipeline      {} ({})\nposition      {}\nlag           {}\nretained log  {}\n",
                   text(status.at("pipeline")), text(status.at("state")), text(status.at("position")), lag,
-                  size_text(status.at("retained_log_bytes")));
+                  size_or_unknown(status.at("retained_log_bytes")));
   if (const Json& error = status.at("error"); !error.is_null()) {
     lines += std::format("error: {}\nfix: {}\n", text(error.at("cause")), text(error.at("fix")));
   }
@@ -90,6 +123,10 @@ std::string status_text(const std::string& json) {
   for (const Json& table : status.at("tables")) {
     lines += std::format("{:<{}}  {:<11}  {:>12}\n", text(table.at("name")), width, text(table.at("state")),
                          table.at("rows_copied").get<std::int64_t>());
+    if (const Json left = table.value("copy_seconds_left", Json()); !left.is_null()) {
+      lines += std::format("    {:.0f}% read, about {:.0f} s left\n",
+                           100 * table.at("copy_progress").get<double>(), left.get<double>());
+    }
     if (!text(table.at("reason")).empty()) lines += std::format("    {}\n", text(table.at("reason")));
     if (!text(table.at("fix")).empty()) lines += std::format("    fix: {}\n", text(table.at("fix")));
     if (text(table.at("reason")).empty() && !text(table.at("last_change")).empty())

@@ -12,6 +12,9 @@ namespace tc {
 /// Nothing unless an instance is running, since only it can tell.
 [[nodiscard]] std::optional<double> lag_seconds(const Status& status);
 
+/// As in "1.5 GiB".
+[[nodiscard]] std::string size_text(std::int64_t bytes);
+
 /// The body of /status.
 [[nodiscard]] std::string status_json(const Status& status);
 /// Whether `json` is the status of the instance that owns or is starting `pipeline`.

@@ -2,23 +2,17 @@
 
 #include <algorithm>
 #include <format>
-#include <nlohmann/json.hpp>
 #include <ranges>
+
+#include "observe/json.h"
 
 namespace tc {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 Json json_of(const KeyText& key) {
   Json json = Json::object();
-  for (const auto& [column, text] : key) json[column] = text ? Json(*text) : Json();
+  for (const auto& [column, text] : key) json[column] = or_null(text);
   return json;
-}
-
-/// A long value can have been cut within a character.
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -36,7 +30,7 @@ std::string verdict_text(const Verdict& verdict) {
     if (wrong.count == 0) continue;
     lines += std::format("  {} {}{}\n", wrong.count, kind,
                          wrong.keys.size() == WrongRows::kMostListed ? ", among them:" : ":");
-    for (const KeyText& key : wrong.keys) lines += std::format("    {}\n", dump(json_of(key), -1));
+    for (const KeyText& key : wrong.keys) lines += std::format("    {}\n", dump(json_of(key)));
   }
   return lines;
 }
@@ -47,7 +41,7 @@ std::string verdicts_json(std::span<const Verdict> verdicts) {
     Json table{{"name", verdict.table.text()},
                {"result", Verdict::kResultNames.at(std::to_underlying(verdict.result))},
                {"reason", verdict.reason},
-               {"position", verdict.position ? Json(*verdict.position) : Json()},
+               {"position", or_null(verdict.position)},
                {"rows", verdict.rows},
                {"pending_changes", verdict.pending_changes},
                {"repaired", verdict.is_repaired}};

@@ -1,6 +1,7 @@
 #include "agent/verify/comparison.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -30,6 +31,13 @@ std::vector<std::size_t> identity_of(const Schema& schema) {
   return std::views::iota(std::size_t{0}, schema.columns.size()) | std::ranges::to<std::vector>();
 }
 
+std::string shortened(Kind kind, std::string_view value) {
+  std::size_t end = kLongestShownValue;
+  if (kind == Kind::binary) return std::string(value.substr(0, end));
+  while (end > 0 && (static_cast<unsigned char>(value[end]) & 0xC0U) == 0x80U) --end;
+  return std::string(value.substr(0, end)) + "…";
+}
+
 /// A label is the packed cells of the first columns of the identity, with long values cut.
 KeyText key_text(const Schema& schema, std::string_view label) {
   KeyText key;
@@ -41,6 +49,8 @@ KeyText key_text(const Schema& schema, std::string_view label) {
     std::optional<std::string>& text = key.emplace_back(column.name, std::nullopt).second;
     if (is_undecodable(column.kind, cell)) {
       text = undecodable_text(column.kind, cell.value());
+    } else if (column.kind <= Kind::int64 && cell.value().size() > sizeof(std::int64_t)) {
+      text = absl::StripAsciiWhitespace(cell.value());
     } else if (cell.has_value()) {
       append_text(column.kind, cell.value(), text.emplace());
     }
@@ -108,7 +118,7 @@ class Comparison::Encoder {
       if (owner_.schema_.key.empty() && entry_.size() - start >= kShownRowBytes) break;
       const Cell cell = cells_[column];
       if (cell.value().size() > kLongestShownValue && owner_.schema_.columns[column].kind >= Kind::binary) {
-        append_cell(entry_, cell.value().substr(0, kLongestShownValue));
+        append_cell(entry_, shortened(owner_.schema_.columns[column].kind, cell.value()));
       } else {
         entry_ += cell.packed();
       }

@@ -1,5 +1,7 @@
 #include "agent/verify/verifier.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <format>
 #include <ranges>
@@ -53,7 +55,7 @@ class Round {
       return {.table = name, .reason = "It is blocked. " + record->reason};
     if (table == tables().end())
       return {.table = name, .reason = "It is gone from the source, or not chosen."};
-    if (table->second.problem) return {.table = name, .reason = table->second.problem->cause};
+    if (table->second.problem) throw unsettled(absl::StripAsciiWhitespace(table->second.problem->cause));
     if (record == nullptr || record->state != TableState::streaming)
       throw unsettled("It is yet to be copied.");
     const SourceTable& now = table->second;

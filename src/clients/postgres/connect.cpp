@@ -88,6 +88,17 @@ std::string url_problem(const std::string& url) {
   return spills ? "has a malformed host or port, or a password with an unescaped @ or /" : "";
 }
 
+std::string without_password(const std::string& url) {
+  if (!url_problem(url).empty()) return url;
+  const auto cut = [](const std::string& text, const char* pattern, const char* rest) {
+    return std::regex_replace(text, std::regex(pattern), rest);
+  };
+  if (!url.starts_with("postgres://") && !url.starts_with("postgresql://"))
+    return cut(url, R"((^|\s+)password\s*=\s*('(\\.|[^'\\])*'|(\\.|[^\s\\])*))", "");
+  const std::string bare = cut(url, R"(^(\w+://[^:@/]*):[^@/]*@)", "$1@");
+  return cut(cut(bare, R"(([?&])password=[^&]*&)", "$1"), R"([?&]password=[^&]*$)", "");
+}
+
 Handle connect(const Endpoint& endpoint, Protocol protocol, const std::stop_token& stop) {
   Handle handle = start(endpoint, protocol);
   PGconn* connection = handle.get();

@@ -26,6 +26,9 @@ using Handle = std::unique_ptr<pg_conn, void (*)(pg_conn*)>;
 /// Why libpq cannot use `url`, in words that do not quote it. Empty if it can.
 [[nodiscard]] std::string url_problem(const std::string& url);
 
+/// The same URL or connection string, with no password in it. One that libpq cannot use stays as it is.
+[[nodiscard]] std::string without_password(const std::string& url);
+
 /// Tells failures that may pass, such as a server that is down, from those that will not.
 [[nodiscard]] Handle connect(const Endpoint& endpoint, Protocol protocol, const std::stop_token& stop);
 

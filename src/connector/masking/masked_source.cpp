@@ -19,6 +19,7 @@ class MaskedSnapshot final : public Snapshot {
       : inner_(std::move(inner)), mask_(std::move(mask)) {}
 
   [[nodiscard]] std::size_t parts() const override { return inner_->parts(); }
+  [[nodiscard]] std::int64_t expected_rows() const override { return inner_->expected_rows(); }
   void release() override { inner_->release(); }
   [[nodiscard]] bool holds(const Commit& commit) const override { return inner_->holds(commit); }
   [[nodiscard]] Position whole_from() const override { return inner_->whole_from(); }

@@ -185,6 +185,9 @@ class LogWriter {
 
   void add_new_row(const Change& change, const LogEntry& log_entry) {
     split_row(change.after, cells_);
+    for (const auto [cell, column] : std::views::zip(cells_, schema_.columns)) {
+      if (cell.is_unchanged() && std::ranges::contains(placing_.doubted, column.id)) cell = unknown_cell();
+    }
     RowPlace origin;
     if (has_unchanged(cells_)) {
       const Latest& earlier = latest_.at(key_of(old_row(change)));
@@ -192,8 +195,9 @@ class LogWriter {
       for (std::size_t column = 0; column < std::min(earlier.cells.size(), schema_.columns.size());
            ++column) {
         // An unchanged value is never null, so that row did not have this column.
-        if (cells_[column].is_unchanged() && earlier.cells[column].has_value())
-          cells_[column] = earlier.cells[column];
+        const Cell was = earlier.cells[column];
+        if (cells_[column].is_unchanged())
+          cells_[column] = was.has_value() || was.is_unchanged() ? was : unknown_cell();
       }
     }
     if (!latest_.empty()) {

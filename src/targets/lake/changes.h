@@ -34,6 +34,8 @@ struct Placing {
   Position floor;
   /// They come before a copy, and the log need not have the rows that they change.
   bool is_history = false;
+  /// As for Copy::write_history.
+  std::span<const std::uint32_t> doubted;
 };
 
 /// Applies a run of records: as their net effect in merge mode, and a row each in append mode.

@@ -24,14 +24,14 @@ class LakeCopy final : public Copy {
 
   [[nodiscard]] bool wants_native() const override { return false; }
 
-  void write_history(std::string_view records) override {
+  void write_history(std::string_view records, std::span<const std::uint32_t> doubted) override {
     ChangeRun lacking;
     Commit current;
     for_each_change(records, current,
                     [&](const Commit& commit, const Change& /*change*/, std::string_view record) {
                       if (commit.position > held_) lacking.add(commit, record);
                     });
-    apply_changes(draft_, lacking.records(), {.is_history = true});
+    apply_changes(draft_, lacking.records(), {.is_history = true, .doubted = doubted});
   }
 
   // Parts share appenders, so that files can reach their size.

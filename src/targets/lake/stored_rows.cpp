@@ -22,19 +22,32 @@ constexpr std::size_t kThreads = 2;
 struct Event {
   KeyHash key;
   std::int64_t seq = 0;
-  std::uint32_t file : 31 = 0;
-  std::uint32_t is_delete : 1 = 0;
+  std::uint32_t file : 30 = 0;
+  /// It takes the place of a row of its key, and it is a row itself. An update is both.
+  std::uint32_t takes : 1 = 0;
+  std::uint32_t gives : 1 = 0;
   std::uint32_t row = 0;
 };
 
-/// How many of one key's events, from the last, hold rows. They are sorted, with the deletes first if there
-/// is no key. An event that is there twice is a doubled row.
-std::ptrdiff_t live_events(std::span<const Event> events, bool has_key) {
-  if (has_key)
-    return events.back().is_delete != 0 ? 0 : std::ranges::count(events, events.back().seq, &Event::seq);
-  const std::ptrdiff_t deletes =
-      std::ranges::count_if(events, [](const Event& one) { return one.is_delete != 0; });
-  return std::max<std::ptrdiff_t>(0, std::ssize(events) - (2 * deletes));
+/// Passes on those of the sorted events that are no longer rows. A key that is inserted twice keeps both
+/// rows, as does an event that is there twice.
+template <class OnGone>
+void replay(std::span<const Event> events, OnGone on_gone) {
+  std::vector<const Event*> live;
+  const Event* last = nullptr;
+  for (const Event& event : events) {
+    if (last != nullptr && last->key != event.key) live.clear();
+    if (event.takes != 0 && !live.empty() && live.back()->seq != event.seq) {
+      on_gone(*live.back());
+      live.pop_back();
+    }
+    if (event.gives != 0) {
+      live.push_back(&event);
+    } else {
+      on_gone(event);
+    }
+    last = &event;
+  }
 }
 
 /// Whether each row of a file is deleted, asked in order.
@@ -149,11 +162,13 @@ void StoredRows::keep_latest(std::int64_t after_seq, const std::filesystem::path
     roaring::Roaring older;
     scan(files_[file], columns, [&](const Arrays& arrays) {
       return [&, keys = hash_keys(schema_, arrays)](std::int64_t row, std::uint32_t place) {
-        const auto& ops = static_cast<const arrow::StringArray&>(*arrays[schema_.meta(Meta::op)]);
+        const std::string_view op =
+            static_cast<const arrow::StringArray&>(*arrays[schema_.meta(Meta::op)]).GetView(row);
         Event event{.key = keys[static_cast<std::size_t>(row)],
                     .seq = static_cast<const arrow::Int64Array&>(*arrays[schema_.meta(Meta::seq)]).Value(row),
-                    .file = static_cast<std::uint32_t>(file) & INT32_MAX,
-                    .is_delete = ops.GetView(row) == "delete" ? 1U : 0U,
+                    .file = static_cast<std::uint32_t>(file) & (UINT32_MAX >> 2U),
+                    .takes = op == "delete" || op == "update" ? 1U : 0U,
+                    .gives = op == "delete" ? 0U : 1U,
                     .row = place};
         if (event.seq <= after_seq) return older.add(place);
         buckets.add(static_cast<std::uint32_t>(event.key.low), bytes_of(event));
@@ -162,20 +177,13 @@ void StoredRows::keep_latest(std::int64_t after_seq, const std::filesystem::path
     files_[file].absent |= older;
   });
 
-  const bool has_key = !schema_.source().key.empty();
   std::mutex mutex;
   buckets.drain(kThreads, [&](const Buckets::Group& group) {
     std::vector<Event> events;
     group([&](std::string_view entry) { events.push_back(from_bytes<Event>(entry)); });
-    std::ranges::sort(events, {}, [&](const Event& event) {
-      return std::tuple(event.key, has_key || event.is_delete == 0, event.seq);
-    });
+    std::ranges::sort(events, {}, [](const Event& event) { return std::tie(event.key, event.seq); });
     const std::scoped_lock lock(mutex);
-    for (const auto same :
-         events | std::views::chunk_by([](const Event& a, const Event& b) { return a.key == b.key; })) {
-      for (const Event& event : same | std::views::take(std::ssize(same) - live_events(same, has_key)))
-        files_[event.file].absent.add(event.row);
-    }
+    replay(events, [&](const Event& event) { files_[event.file].absent.add(event.row); });
   });
 }
 

@@ -26,9 +26,12 @@ std::string select_list(const Schema& schema, const TargetTable& table) {
     } else if (source.kind == Kind::text) {
       list.push_back(pg::output_text(column.name));
     } else {
-      // The user's own table has a wider type.
-      list.push_back(std::format("CASE WHEN {0} = {0}::{1} THEN {0}::{1} END", column.name,
-                                 pg::type_of(source.kind).name));
+      // The user's own table has a wider type for an integer.
+      const int bytes = source.kind == Kind::int16 ? 2 : source.kind == Kind::int32 ? 4 : 8;
+      list.push_back(std::format(
+          "CASE WHEN {0} = trunc({0}::numeric) AND {0} BETWEEN -1 - {2} AND {2} THEN int{1}send({0}::int{1}) "
+          "ELSE convert_to('         ' || {0}::text, 'UTF8') END",
+          column.name, bytes, INT64_MAX >> (64 - (8 * bytes))));
     }
   }
   if (table.has_rescued) list.push_back(std::format("{}::text", kRescuedColumn));

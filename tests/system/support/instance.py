@@ -59,7 +59,8 @@ class Instance:
 
     def metric(self, name: str) -> float:
         """The value of a series, such as `batches_total{reason="max_rows"}`; 0 if it is not yet there."""
-        found = re.search(rf"^twincommit_{re.escape(name)} (\S+)", self.request("/metrics")[1], re.MULTILINE)
+        text = re.sub(r'\{pipeline="[^"]*"\}|pipeline="[^"]*",', "", self.request("/metrics")[1])
+        found = re.search(rf"^twincommit_{re.escape(name)} (\S+)", text, re.MULTILINE)
         return float(found[1]) if found else 0
 
     def wait_counted(self, name: str) -> float:

@@ -50,6 +50,8 @@ struct ChosenTable {
   Schema schema;
   /// For each column.
   std::vector<pg::BinaryForm> forms;
+  /// By the id of each column: what changes with each ALTER of it.
+  std::map<std::uint32_t, std::string> stamps;
   std::vector<Leaf> leaves;
   std::optional<Finding> problem;
 

@@ -60,11 +60,8 @@ CatalogWatch::CatalogWatch(Control& control, const Options& options, Role role, 
       reader_(options, charset),
       publication_stamp_(std::move(publication_stamp)) {
   if (stored.checkpoint.resume.empty()) return;
-  const Lsn checkpoint = lsn_of(stored.checkpoint.position);
-  for (const TableRecord& record : stored.tables) {
-    known_[record.name].reported.lineage =
-        as_applied(record.lineage, std::max(checkpoint, lsn_of(record.copied_at)), checkpoint);
-  }
+  for (const TableRecord& record : stored.tables)
+    known_[record.name].reported.lineage = stored_lineage(record, lsn_of(stored.checkpoint.position));
 }
 
 bool CatalogWatch::try_refresh() {
@@ -118,6 +115,7 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
     now.discontinuity = std::move(continued.discontinuity);
     now.departed = std::move(continued.departed);
     now.whole_from = whole_from(table);
+    now.doubted.assign_range(continued.doubted);
     if (table.has_new_leaves()) now.hindrance = was.hindrance;
   }
   if (!now.departed.empty()) {

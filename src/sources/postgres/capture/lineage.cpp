@@ -7,6 +7,7 @@
 #include <set>
 
 #include "sources/postgres/capture/column_history.h"
+#include "sources/postgres/decode/lsn.h"
 
 namespace tc::pgsource {
 
@@ -51,6 +52,9 @@ struct Marks {
   std::map<Oid, TypeMarks> types;
   std::map<Oid, LeafMarks> leaves;
   std::vector<ColumnHistory> histories;
+  /// As in a ChosenTable and a SourceTable. A lineage may lack these two.
+  std::map<std::uint32_t, std::string> stamps;
+  std::set<std::uint32_t> doubted;
 
   bool operator==(const Marks&) const = default;
 
@@ -65,7 +69,7 @@ struct Marks {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafMarks, membership, key, file, columns, formulas, history,
                                                 path, arrival)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TypeMarks, structure, labels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Marks, oid, types, leaves, histories)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Marks, oid, types, leaves, histories, stamps, doubted)
 
 std::string digest(const std::string& text) {
   return text.empty() ? text : std::format("{:x}", XXH3_64bits(text.data(), text.size()));
@@ -73,7 +77,7 @@ std::string digest(const std::string& text) {
 
 /// With no past.
 Marks marks_of(const ChosenTable& table) {
-  Marks marks{.oid = table.oid};
+  Marks marks{.oid = table.oid, .stamps = table.stamps};
   for (const UserType& type : table.schema.user_types)
     marks.types[type.id] = {.structure = digest(type.structure),
                             .labels = {std::from_range, type.label_stamps}};
@@ -175,6 +179,22 @@ std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint6
   return {};
 }
 
+/// After a discontinuity. A rewrite changes only the columns that were altered.
+std::set<std::uint32_t> doubted_columns(const Marks& earlier, const Marks& now, const ChosenTable& table) {
+  const bool was_unlogged = std::ranges::any_of(table.leaves, [&](const Leaf& leaf) {
+    const auto was = earlier.leaves.find(leaf.relation.oid);
+    return was != earlier.leaves.end() &&
+           (was->second.membership != leaf.membership ||
+            (was->second.file != leaf.relation.file && leaf.relation.listing == 0));
+  });
+  const bool doubts_all = earlier.oid != now.oid || has_altered_type(earlier, now) || was_unlogged;
+  std::set<std::uint32_t> doubted = earlier.doubted;
+  for (const auto& [id, stamp] : now.stamps) {
+    if (doubts_all || !earlier.stamps.contains(id) || earlier.stamps.at(id) != stamp) doubted.insert(id);
+  }
+  return doubted;
+}
+
 /// For the columns that were added since the earlier reading, if all leaves agree.
 void tell_older_values(const Marks& earlier, ChosenTable& table) {
   std::map<std::size_t, std::ptrdiff_t> agreeing;
@@ -216,10 +236,14 @@ Continuation continue_lineage(pg::Connection& connection, const std::string& ear
   std::string why = was.oid != now.oid ? "another table took its name" : part_with_leaves(was, now, result);
   if (why.empty()) why = inherit(connection, was, horizon, catalog.read_at, table, now);
   if (!why.empty()) {
-    return {.lineage = text_of(marks_of(table)),
+    now = marks_of(table);
+    now.doubted = doubted_columns(was, now, table);
+    return {.lineage = text_of(now),
             .discontinuity = std::move(why),
-            .departed_leaves = std::move(result.departed_leaves)};
+            .departed_leaves = std::move(result.departed_leaves),
+            .doubted = now.doubted};
   }
+  result.doubted = now.doubted = was.doubted;
 
   for (Leaf& leaf : table.leaves) {
     const auto marks = now.leaves.find(leaf.relation.oid);
@@ -246,9 +270,11 @@ std::string with_arrivals(const std::string& lineage, const ChosenTable& table) 
   });
 }
 
-std::string as_applied(const std::string& lineage, Lsn applied, Lsn checkpoint) {
-  if (lineage.empty()) return {};
-  return edited(lineage, [&](Marks& marks) {
+std::string stored_lineage(const TableRecord& record, Lsn checkpoint) {
+  if (record.lineage.empty()) return {};
+  const Lsn applied = std::max(checkpoint, lsn_of(record.copied_at));
+  return edited(record.lineage, [&](Marks& marks) {
+    if (record.state == TableState::streaming) marks.doubted.clear();
     std::erase_if(marks.leaves, [&](const auto& leaf) { return leaf.second.arrival.at > applied; });
     for (LeafMarks& leaf : marks.leaves | std::views::values) {
       if (leaf.arrival.until <= checkpoint) leaf.arrival = {};

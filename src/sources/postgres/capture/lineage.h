@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "model/state.h"
 #include "sources/postgres/capture/catalog.h"
 
 namespace tc::pgsource {
@@ -18,6 +19,7 @@ struct Continuation {
   /// As in a SourceTable, and the leaves that those bounds are of.
   std::string departed;
   std::set<Oid> departed_leaves;
+  std::set<std::uint32_t> doubted;
 };
 
 /// `earlier` is empty for a table that is seen for the first time. Gives the table's leaves their past, and
@@ -29,8 +31,7 @@ struct Continuation {
 [[nodiscard]] std::string with_arrivals(const std::string& lineage, const ChosenTable& table);
 
 /// A lineage is stored before the rows of a new leaf are. This takes out the leaves whose rows did not
-/// follow, going by the last commit that the table has, and what the log no longer needs from `checkpoint`
-/// on.
-[[nodiscard]] std::string as_applied(const std::string& lineage, Lsn applied, Lsn checkpoint);
+/// follow, and what is no longer needed from `checkpoint` on.
+[[nodiscard]] std::string stored_lineage(const TableRecord& record, Lsn checkpoint);
 
 }  // namespace tc::pgsource

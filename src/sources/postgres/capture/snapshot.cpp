@@ -22,6 +22,7 @@ constexpr Duration kLongestWaitForWriters = 20s;
 struct Part {
   const Leaf* leaf = nullptr;
   std::string condition;
+  std::int64_t expected_rows = 0;
 };
 
 /// Waits for the transactions that have written to the table by now. What they wrote before the table was
@@ -76,8 +77,12 @@ std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& tabl
   names.reserve(table.leaves.size());
   for (const Leaf& leaf : table.leaves) names.push_back(pg::identifier(leaf.relation.name));
   const pg::Result sizes = connection.query(
-      "SELECT r::oid, pg_relation_size(r) AS bytes, current_setting('block_size') AS page "
-      "FROM unnest($1::regclass[]) WITH ORDINALITY u (r, n) ORDER BY n",
+      "SELECT u.oid::oid AS r, bytes, page, CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / "
+      "relpages * bytes / page "
+      "ELSE pg_stat_get_live_tuples(u.oid) END::bigint AS rows FROM unnest($1::regclass[]) WITH ORDINALITY u "
+      "(oid, n) "
+      "LEFT JOIN pg_class c ON c.oid = u.oid, pg_relation_size(u.oid) bytes, "
+      "CAST(current_setting('block_size') AS int) page ORDER BY n",
       {pg::array_text(names)});
 
   std::vector<Part> parts;
@@ -94,7 +99,9 @@ std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& tabl
     for (std::uint64_t at = 0; at < count; ++at) {
       std::string condition = at == 0 ? "true" : std::format("ctid >= '({},0)'", pages * at / count);
       if (at + 1 < count) condition += std::format(" AND ctid < '({},0)'", pages * (at + 1) / count);
-      parts.push_back({.leaf = &leaf, .condition = std::move(condition)});
+      parts.push_back({.leaf = &leaf,
+                       .condition = std::move(condition),
+                       .expected_rows = size.number("rows") / static_cast<std::int64_t>(count)});
     }
   }
   return parts;
@@ -181,6 +188,9 @@ class Snapshots::Taken final : public TableSnapshot {
   }
 
   [[nodiscard]] std::size_t parts() const override { return parts_.size(); }
+  [[nodiscard]] std::int64_t expected_rows() const override {
+    return std::ranges::fold_left(parts_ | std::views::transform(&Part::expected_rows), 0, std::plus());
+  }
   [[nodiscard]] const std::string& transactions() const override { return transactions_; }
   [[nodiscard]] Position whole_from() const override { return whole_from_; }
   [[nodiscard]] bool holds(const Commit& commit) const override {

@@ -55,6 +55,7 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
                     .expression = attribute.expression,
                     .is_virtual = attribute.is_virtual,
                     .has_native_form = !rules.raw_text && rules.types.is_portable(attribute.type)});
+    table.stamps[attribute.number] = attribute.stamp;
     if (in_rows) table.forms.push_back(rules.types.binary_form(attribute.type));
     rules.types.collect_user_types(attribute.type, schema.user_types);
   }

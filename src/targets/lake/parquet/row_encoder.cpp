@@ -22,6 +22,8 @@ std::size_t stored_bytes(const ArrayPtr& array, std::int64_t row) {
 
 }  // namespace
 
+Cell unknown_cell() { return Cell("\xFF\xFF\xFF\xFD"); }
+
 RowEncoder::RowEncoder(const LakeSchema& schema, bool identity_only)
     : schema_(schema), identity_only_(identity_only) {
   const Schema& source = schema.source();
@@ -106,24 +108,31 @@ ArrayPtr RowEncoder::encode(std::size_t column, ColumnEncoder& encoder, std::uin
   encoder.reserve(rows());
   for (std::size_t row = 0; row < rows(); ++row) {
     const Cell cell = cells_[(row * width) + column];
-    if (cell.is_unchanged()) {
-      const auto& [columns, stored_row] = stored_[row];
-      if (columns == nullptr && !schema_.is_log()) throw std::logic_error("an unchanged cell has no origin");
-      auto text = columns != nullptr ? rescued_text(columns->back(), stored_row, name) : std::nullopt;
-      if (text) rescued_[row][name] = std::move(*text);
-      if (columns != nullptr && (text || (*columns)[column]->IsValid(stored_row))) {
-        encoder.append(*(*columns)[column], stored_row);
-      } else {
-        encoder.append(Cell::null());
-        std::string& unknown = rescued_[row]["_tc_unknown"];
-        unknown += unknown.empty() ? name : ',' + name;
-      }
+    if (cell.is_unchanged() && append_stored(column, row, encoder)) continue;
+    if (!cell.has_value() && cell.packed() != Cell::null().packed()) {
+      if (!schema_.is_log()) throw std::logic_error("an unchanged cell has no origin");
+      encoder.append(Cell::null());
+      std::string& unknown = rescued_[row]["_tc_unknown"];
+      unknown += unknown.empty() ? name : ',' + name;
     } else if (!encoder.append(cell)) {
       rescued_[row][name] = encoder.exact_text(cell);
       ++rescued_count;
     }
   }
   return encoder.finish();
+}
+
+bool RowEncoder::append_stored(std::size_t column, std::size_t row, ColumnEncoder& encoder) {
+  const auto& [columns, stored_row] = stored_[row];
+  if (columns == nullptr) return false;
+  const std::string& name = schema_.columns()[column].name;
+  if (auto text = rescued_text(columns->back(), stored_row, name)) {
+    rescued_[row][name] = std::move(*text);
+  } else if (schema_.is_log() && (*columns)[column]->IsNull(stored_row)) {
+    return false;
+  }
+  encoder.append(*(*columns)[column], stored_row);
+  return true;
 }
 
 void RowEncoder::encode_log(std::vector<ArrayPtr>& arrays) const {

@@ -26,6 +26,10 @@ struct StoredRow {
   std::int64_t row = 0;
 };
 
+/// For a log's value that nothing tells. It is null, and is named in the entry `_tc_unknown` of
+/// `_tc_rescued`.
+[[nodiscard]] Cell unknown_cell();
+
 /// Gathers rows, and turns them into arrays: one for each column of the lake's schema. The last, for
 /// `_tc_rescued`, is null unless a row needed it.
 class RowEncoder {
@@ -34,7 +38,7 @@ class RowEncoder {
   RowEncoder(const LakeSchema& schema, bool identity_only);
 
   /// What the arguments point at must live until `finish`. In a log, an unchanged cell that `stored` has no
-  /// value for is null, and is named in the entry `_tc_unknown` of `_tc_rescued`.
+  /// value for is unknown.
   void add(std::span<const Cell> cells, const LogEntry& entry = {}, StoredRow stored = {});
   [[nodiscard]] std::size_t rows() const { return stored_.size(); }
   /// It has enough to work on efficiently.
@@ -47,6 +51,8 @@ class RowEncoder {
   using Rescued = std::map<std::size_t, std::map<std::string, std::string>>;
 
   ArrayPtr encode(std::size_t column, ColumnEncoder& encoder, std::uint64_t& rescued_count);
+  /// False if the lake does not have the value of an unchanged cell.
+  bool append_stored(std::size_t column, std::size_t row, ColumnEncoder& encoder);
   void add_former(std::string_view name, Cell value);
   void encode_former(std::vector<ArrayPtr>& arrays);
   void encode_log(std::vector<ArrayPtr>& arrays) const;

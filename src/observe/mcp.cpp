@@ -1,0 +1,228 @@
+// Revisions of the protocol up to 2025 agree on one in `initialize`. Later ones name it in each request.
+
+#include "observe/mcp.h"
+
+#include <algorithm>
+#include <format>
+#include <iostream>
+#include <limits>
+
+#include "generated/version.h"
+#include "io/clock.h"
+#include "model/bytes.h"
+#include "observe/diagnosis.h"
+#include "observe/json.h"
+
+namespace tc {
+namespace {
+
+constexpr std::array<std::string_view, 4> kHandshakeRevisions{"2025-11-25", "2025-06-18", "2025-03-26",
+                                                              "2024-11-05"};
+constexpr std::string_view kRevision = "2026-07-28";
+constexpr const char* kRevisionKey = "io.modelcontextprotocol/protocolVersion";
+constexpr std::size_t kLongestMessageBytes = kMiB;
+constexpr int kDeepestMessage = 64;
+
+constexpr int kParseError = -32700;
+constexpr int kInvalidRequest = -32600;
+constexpr int kUnknownMethod = -32601;
+constexpr int kInvalidParameters = -32602;
+constexpr int kUnsupportedRevision = -32022;
+
+struct Refusal {
+  int code;
+  std::string message;
+  Json data;
+};
+
+Json tool(const char* name, const char* title, const char* description, Json properties = Json::object()) {
+  Json required = Json::array();
+  for (const auto& property : properties.items()) required.push_back(property.key());
+  return {
+      {"name", name},
+      {"title", title},
+      {"description", description},
+      {"inputSchema", {{"type", "object"}, {"properties", std::move(properties)}, {"required", required}}},
+      {"annotations", {{"readOnlyHint", true}, {"openWorldHint", false}}}};
+}
+
+Json tools() {
+  return {
+      tool("pipeline_status", "Pipeline status",
+           "Whether the pipeline runs, its position, lag, retained log, last error and each table's state."),
+      tool("table_detail", "One table's detail",
+           "One table's state with its reason and fix, its copy's progress and its recent schema changes.",
+           {{"table", {{"type", "string"}, {"description", "As schema.table, such as public.orders."}}}}),
+      tool("diagnose", "Diagnose the pipeline",
+           "Why the pipeline is behind or stopped, and what would mend that. It takes about two seconds.")};
+}
+
+/// Leads a result, so that a checkpoint is not taken for a live status.
+Json headed(const Json& status) {
+  Json result{{"running", status.at("running")}};
+  if (status.at("running") == false) result["note"] = "Nothing is running. This is from the last checkpoint.";
+  return result;
+}
+
+Json pipeline_status(const PipelineProbe& probe) {
+  const Json status = Json::parse(probe.status());
+  Json result = headed(status);
+  result.update(status);
+  return result;
+}
+
+Json table_detail(const PipelineProbe& probe, const Json& arguments) {
+  if (!arguments.contains("table") || !arguments.at("table").is_string())
+    throw Error(ErrorKind::usage, "No table was named.", "Give the argument `table`, as schema.table.");
+  const Json& name = arguments.at("table");
+  const Json status = Json::parse(probe.status());
+  Json result = headed(status);
+  const Json& tables = status.at("tables");
+  const auto table = std::ranges::find_if(tables, [&](const Json& one) { return one.at("name") == name; });
+  if (table == tables.end()) {
+    throw Error(
+        ErrorKind::usage,
+        std::format("The pipeline has no table {}. {}", name.get<std::string>(), result.value("note", "")),
+        "Write it as schema.table, as pipeline_status lists it.");
+  }
+  result.update(*table);
+  result["schema_changes"] = Json::array();
+  for (const Json& change : status.at("schema_changes")) {
+    if (change.at("table") == name) result["schema_changes"].push_back(change);
+  }
+  return result;
+}
+
+Json diagnosis(const PipelineProbe& probe) {
+  const std::string earlier = probe.status();
+  const Json status = Json::parse(earlier);
+  const bool is_live = !status.at("uptime_seconds").is_null();
+  if (is_live) sleep_for(2s, {});
+  Findings findings = diagnose(earlier, is_live ? probe.status() : earlier);
+  if (status.at("running") == false && status.at("error").is_null())
+    findings.append_range(probe.check_source());
+
+  Json result = headed(status);
+  result["healthy"] = findings.empty();
+  result["summary"] = findings.empty() ? "The pipeline is running and has caught up, and no table is behind."
+                                       : findings.front().cause;
+  result["findings"] = Json::array();
+  for (const Finding& finding : findings) {
+    result["findings"].push_back({{"severity", finding.is_warning ? "warning" : "error"},
+                                  {"cause", finding.cause},
+                                  {"fix", finding.full_fix()}});
+  }
+  return result;
+}
+
+Json call_tool(const PipelineProbe& probe, const Json& parameters) {
+  const auto content = [](std::string text) {
+    return Json::array({{{"type", "text"}, {"text", std::move(text)}}});
+  };
+  const Json name = parameters.value("name", Json());
+  try {
+    Json result;
+    if (name == "pipeline_status") result = pipeline_status(probe);
+    if (name == "table_detail") result = table_detail(probe, parameters.value("arguments", Json()));
+    if (name == "diagnose") result = diagnosis(probe);
+    if (result.is_null()) throw Refusal{.code = kInvalidParameters, .message = "There is no such tool."};
+    return {{"content", content(dump(result))}, {"structuredContent", result}, {"isError", false}};
+  } catch (const Error& error) {
+    return {{"content", content(std::format("{} {}", error.what(), error.fix()))}, {"isError", true}};
+  }
+}
+
+Json result_of(const PipelineProbe& probe, const std::string& method, const Json& parameters) {
+  const Json server{{"name", "twincommit"}, {"version", kVersion}};
+  const Json capabilities{{"tools", Json::object()}};
+  if (method == "initialize") {
+    const auto* asked = std::ranges::find_if(kHandshakeRevisions, [&](std::string_view one) {
+      return parameters.value("protocolVersion", Json()) == Json(one);
+    });
+    return {{"protocolVersion", asked == kHandshakeRevisions.end() ? kHandshakeRevisions.front() : *asked},
+            {"capabilities", capabilities},
+            {"serverInfo", server}};
+  }
+  const Json meta = parameters.value("_meta", Json());
+  const bool names_revision = meta.contains(kRevisionKey);
+  if (names_revision && meta.at(kRevisionKey) != Json(kRevision)) {
+    throw Refusal{.code = kUnsupportedRevision,
+                  .message = "Unsupported protocol version",
+                  .data = {{"supported", Json::array({kRevision})}, {"requested", meta.at(kRevisionKey)}}};
+  }
+  Json result = Json::object();
+  if (method == "server/discover") {
+    result = {{"supportedVersions", Json::array({kRevision})}, {"capabilities", capabilities}};
+  } else if (method == "tools/list") {
+    result["tools"] = tools();
+  } else if (method == "tools/call") {
+    result = call_tool(probe, parameters);
+  } else if (method != "ping") {
+    throw Refusal{.code = kUnknownMethod, .message = "There is no such method."};
+  }
+  if (!names_revision) return result;
+  result.update({{"resultType", "complete"}, {"_meta", {{"io.modelcontextprotocol/serverInfo", server}}}});
+  if (method != "tools/call") result.update({{"ttlMs", 0}, {"cacheScope", "private"}});
+  return result;
+}
+
+Json refused(const Json& id, const Refusal& refusal) {
+  Json error{{"code", refusal.code}, {"message", refusal.message}};
+  if (!refusal.data.is_null()) error["data"] = refusal.data;
+  return {{"jsonrpc", "2.0"}, {"id", id}, {"error", std::move(error)}};
+}
+
+/// Null for what needs none.
+Json answer(const PipelineProbe& probe, const Json& message) {
+  if (message.contains("result") || message.contains("error")) return {};
+  const Json id = message.is_object() ? message.value("id", Json()) : Json();
+  if (!message.contains("method") || !message.at("method").is_string() || id.is_structured())
+    return refused(id.is_structured() ? Json() : id,
+                   {.code = kInvalidRequest, .message = "This is not a request."});
+  if (!message.contains("id")) return {};
+  try {
+    const Json parameters = message.value("params", Json());
+    if (!parameters.is_null() && !parameters.is_object())
+      throw Refusal{.code = kInvalidParameters, .message = "The parameters must be an object."};
+    return {{"jsonrpc", "2.0"},
+            {"id", id},
+            {"result",
+             result_of(probe, message.at("method"), parameters.is_null() ? Json::object() : parameters)}};
+  } catch (const Refusal& refusal) {
+    return refused(id, refusal);
+  }
+}
+
+Json answer_line(const PipelineProbe& probe, std::string_view line) {
+  const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    return depth < kDeepestMessage;
+  };
+  const Json message = Json::parse(line, is_shallow, /*allow_exceptions=*/false);
+  if (message.is_discarded()) return refused({}, {.code = kParseError, .message = "This is not JSON."});
+  if (!message.is_array() || message.empty()) return answer(probe, message);
+  // The revision 2025-03-26 has batches.
+  Json answers;
+  for (const Json& one : message) {
+    if (Json reply = answer(probe, one); !reply.is_null()) answers.push_back(std::move(reply));
+  }
+  return answers;
+}
+
+}  // namespace
+
+void serve_mcp(const PipelineProbe& probe, std::istream& in, std::ostream& out) {
+  std::string buffer(kLongestMessageBytes, '\0');
+  while (in.getline(buffer.data(), std::ssize(buffer)) || !in.eof()) {
+    Json reply;
+    if (in.fail()) {
+      in.clear();
+      in.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+      reply = refused({}, {.code = kInvalidRequest, .message = "A message can have at most 1 MiB."});
+    } else if (const std::string_view line = buffer.c_str(); line.find_first_not_of(" \t\r") != line.npos) {
+      reply = answer_line(probe, line);
+    }
+    if (!reply.is_null()) out << dump(reply) << '\n' << std::flush;
+  }
+}
+
+}  // namespace tc
