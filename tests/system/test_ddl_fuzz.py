@@ -1,4 +1,5 @@
-"""After each round of a random history of DDL, rows and kills, every target equals the source.
+"""After each round of a random history of DDL, rows and kills, every target equals the source,
+and every change log has each committed change once.
 
 Run one seed with `--full -k 'test_random_history[17]'`. It fixes the SQL, but not where a kill falls.
 """
@@ -10,14 +11,22 @@ from random import Random
 import pytest
 
 from tests.system.support.fleet import POSTGRES, Fleet
+from tests.system.support.instance import tables_of
+from tests.system.support.journal import faults_in
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
-from tests.system.support.random_ddl import RandomDdl, Temper
+from tests.system.support.random_ddl import TABLES, RandomDdl, Temper
 
 ROUNDS = 3
-FURTHER_TARGETS = [
-    [Kind.ICEBERG2_MERGE, Kind.ICEBERG3_APPEND],
-    [Kind.ICEBERG3_MERGE, Kind.ICEBERG2_APPEND, Kind.PARQUET],
+# Beside PostgreSQL, each seed has a Delta table, an Iceberg table and a change log.
+DEAL = [
+    [Kind.MERGE, Kind.ICEBERG2_APPEND],
+    [Kind.APPEND, Kind.ICEBERG3_MERGE],
+    [Kind.MERGE, Kind.ICEBERG2_MERGE, Kind.PARQUET],
+    [Kind.MERGE, Kind.ICEBERG3_APPEND],
+    [Kind.APPEND, Kind.ICEBERG2_MERGE],
+    [Kind.MERGE, Kind.ICEBERG3_MERGE, Kind.PARQUET],
+    [Kind.APPEND, Kind.ICEBERG2_MERGE],
 ]
 
 
@@ -40,20 +49,26 @@ def while_down_then_killed(fleet: Fleet, history: RandomDdl, random: Random) -> 
 def live(fleet: Fleet, history: RandomDdl, random: Random) -> None:
     def pause_or_kill() -> None:
         time.sleep(random.choice([0, 0, 0, 0.01, 0.05]))
-        if random.random() < 0.08:
+        if random.random() < 0.04:
             name = random.choice(list(fleet.instances))
-            fleet.instances[name].assert_alive()
-            fleet.instances[name].kill()
-            fleet.instances[name] = fleet.pipelines[name].start()
+            fleet.restart(name)
             history.script.append(f"-- the run into {name} is killed and started again")
 
     fleet.stream()
     history.round(pause_or_kill)
     if random.random() < 0.3:
         fleet.wait_equal()
-    for instance in fleet.instances.values():
-        instance.assert_alive()
-        instance.kill()
+    fleet.kill()
+
+
+def assert_logs_are_whole(fleet: Fleet, history: RandomDdl) -> None:
+    faults = [
+        f"{name} in {kind}: {fault}"
+        for name, changes in history.changes.items()
+        for kind, log in fleet.logs[f"public.{name}"].items()
+        for fault in faults_in(log, changes, is_partitioned=name == "parted")
+    ]
+    assert not faults, "\n".join(faults)
 
 
 def test_random_history(lab: Lab, seed: int, record_property: Callable[[str, object], None]) -> None:
@@ -61,12 +76,10 @@ def test_random_history(lab: Lab, seed: int, record_property: Callable[[str, obj
     temper = list(Temper)[seed % len(Temper)]
     source = lab.source(14 if seed % 5 == 4 else 18)
     source.execute(f"alter database {source.name} set logical_decoding_work_mem = '64kB'")
-    fleet = Fleet(lab, source, [POSTGRES, Kind.MERGE, Kind.APPEND, *FURTHER_TARGETS[seed % 2]])
+    fleet = Fleet(lab, source, [POSTGRES, *DEAL[seed % len(DEAL)]])
     if random.random() < 0.3:
         fleet.pipelines[POSTGRES].config["batch"] = {"max_rows": 1}
-    for lake in fleet.lakes:  # the seeds take turns with the readers
-        reader = random.choice(list(lake.readers))
-        lake.readers = {reader: lake.readers[reader]}
+    fleet.take_one_reader_each(random)
 
     with source.connect() as connection:
         history = RandomDdl(connection, seed, temper)
@@ -78,16 +91,14 @@ def test_random_history(lab: Lab, seed: int, record_property: Callable[[str, obj
                 history.script.append(f"-- then\n-- {way.__name__}")
                 way(fleet, history, random)
                 fleet.sync()
+                assert_logs_are_whole(fleet, history)
+            random.choice(list(fleet.pipelines.values())).command("verify").assert_done()
         except BaseException as error:
             error.add_note("\n".join([f"seed {seed}, {temper}:", *history.script]))
             raise
 
-    copies = fleet.copies()
-    mirrors = [name for name in copies if name == POSTGRES or not Kind(name).is_log]
-    record_property(
-        f"{temper} histories that no mirror copied again",
-        all(count == 1 for name in mirrors for count in copies[name].values()),
-    )
-    for name, counts in copies.items():
-        for count in counts.values():
-            record_property(f"tables never copied again into {name}", count == 1)
+    tables = tables_of(fleet.pipelines[POSTGRES].status())
+    for name in TABLES:
+        record_property(
+            f"{temper} histories that never copied {name} again", tables[f"public.{name}"]["copies"] == 1
+        )

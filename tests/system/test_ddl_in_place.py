@@ -53,7 +53,6 @@ CHANGES = {
         f" update {{t}} set n = 21 where n = 20; {FILLER}",
     ),
 }
-IN_PLACE_IN_PARQUET = ["add_null", "drop_one", "drop_from_keyless"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,7 @@ def test_columns_are_changed_in_place(lab: Lab, way: str, kinds: list[Kind], ful
     copied = {}
     for target, pipeline in fleet.pipelines.items():
         tables = tables_of(pipeline.status())
-        for name in IN_PLACE_IN_PARQUET if target == Kind.PARQUET else CHANGES:
+        for name in CHANGES:
             table = tables[f"public.{name}"]
             if table["copies"] != 1 or "was changed in place" not in table["last_change"]:
                 copied[target, name] = table["last_change"]

@@ -2,6 +2,10 @@
 
 import pytest
 
+from tests.system.support.fleet import POSTGRES
+from tests.system.support.instance import tables_of
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.tables import ITEM, OTHER
 from tests.system.support.waiting import wait_until
@@ -58,7 +62,8 @@ def test_a_change_of_rows_outside_the_log_is_followed(pipeline: Pipeline, change
     pipeline.sync()
     pipeline.source.psql(change)
     pipeline.sync()
-    assert pipeline.table("public.other")["copies"] == 1
+    copied = [name for name, table in tables_of(pipeline.status()).items() if table["copies"] > 1]
+    assert copied == (["public.item"] if "using" in change else [])
 
 
 def test_maintenance_causes_no_copy(pipeline: Pipeline) -> None:
@@ -146,3 +151,27 @@ def test_a_resync_gives_a_computed_column_its_new_expression(pipeline: Pipeline)
     pipeline.source.execute("alter table line alter more set expression as (id * 3)")
     pipeline.command("resync", "public.line").assert_done()
     assert pipeline.target.value("select more from line") == 3
+
+
+@pytest.mark.parametrize("target", [POSTGRES, Kind.ICEBERG2_MERGE])
+def test_an_edited_choice_of_tables_copies_only_what_it_must(lab: Lab, target: str) -> None:
+    """test_columns.py has the same for `columns`."""
+    pipeline = lab.pipeline() if target == POSTGRES else lab.lake(Kind(target))
+    pipeline.source.execute(ITEM + OTHER + PARTITIONED)
+
+    def assert_after_edit(choice: dict[str, list[str]], **expected: tuple[str, int]) -> None:
+        pipeline.config["source"] = {"type": "postgres", "url": pipeline.source.url} | choice
+        for name in ("item", "other", "event"):
+            pipeline.source.execute(f"insert into {name} select max(id) + 1 from {name}")
+        pipeline.once().assert_done()
+        tables = tables_of(pipeline.status())
+        assert {name: (table["state"], table["copies"]) for name, table in tables.items()} == {
+            f"public.{name}": standing for name, standing in expected.items()
+        }
+        pipeline.assert_equal([name for name, table in tables.items() if table["state"] == "streaming"])
+
+    first, second, left_out = ("streaming", 1), ("streaming", 2), ("dropped", 1)
+    assert_after_edit({"tables": ["public.item"]}, item=first)
+    assert_after_edit({"tables": ["public.item", "public.e*t"]}, item=first, event=first)
+    assert_after_edit({"exclude": ["public.item"]}, item=left_out, event=first, other=first)
+    assert_after_edit({}, item=second, event=first, other=first)

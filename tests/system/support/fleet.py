@@ -1,9 +1,10 @@
 """Pipelines from one source whose schema changes, into several targets."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from random import Random
 from typing import Any
 
 import psycopg
@@ -12,10 +13,9 @@ from tests.system.support.database import Database
 from tests.system.support.instance import Instance, tables_of
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind, Lake
-from tests.system.support.lake_content import RESCUED, Row
+from tests.system.support.lake_content import RESCUED, Row, expected_tables, in_order
 from tests.system.support.pipeline import AnyPipeline
 from tests.system.support.waiting import wait_until
-from tools.compare import user_tables
 
 POSTGRES = "postgres"
 
@@ -29,8 +29,21 @@ def _values(row: Row) -> Counter[str]:
     return Counter(text(value) for name, value in row.items() if value is not None and name != RESCUED)
 
 
+def _losses(earlier: list[Row], log: list[Row]) -> list[str]:
+    now = {(row["_tc_lsn"], row["_tc_seq"]): row for row in log}
+    found = [] if len(now) == len(log) else ["has places that repeat"]
+    for row in earlier:
+        place = row["_tc_lsn"], row["_tc_seq"]
+        if lost := _values(row) - _values(now.get(place, {})):
+            found.append(f"lost {[text[:50] for text in lost]} at {place}")
+    return found
+
+
 class Fleet:
-    """`pipelines` has the one into PostgreSQL under POSTGRES, and each lake under its kind."""
+    """`pipelines` has the one into PostgreSQL under POSTGRES, and each lake under its kind.
+
+    `logs` has, by table and kind, the rows of each change log in order, as the last `check` found them.
+    """
 
     def __init__(self, lab: Lab, source: Database, targets: Iterable[str]) -> None:
         self.source = source
@@ -40,7 +53,7 @@ class Fleet:
         }
         self.lakes = [lake for lake in self.pipelines.values() if isinstance(lake, Lake)]
         self.instances: dict[str, Instance] = {}
-        self._histories: dict[tuple[Kind, str], dict[tuple[str, int], Counter[str]]] = {}
+        self.logs: dict[str, dict[Kind, list[Row]]] = defaultdict(dict)
         for lake in self.lakes:
             lake.may_have_past_columns = True
             lake.readers.pop("Spark", None)  # it is too slow for so many readings
@@ -49,14 +62,37 @@ class Fleet:
         with ThreadPoolExecutor(len(self.pipelines)) as pool:
             return dict(zip(self.pipelines, pool.map(work, self.pipelines.values()), strict=True))
 
-    def sync(self) -> None:
-        """Runs each once, and requires success, equal targets, and logs that have lost nothing."""
-        for name, outcome in self.each(AnyPipeline.once).items():
-            print(f"--- run --once into {name}\n{outcome.output[-3000:]}")
+    def take_one_reader_each(self, random: Random) -> None:
+        for lake in self.lakes:
+            reader = random.choice(list(lake.readers))
+            lake.readers = {reader: lake.readers[reader]}
+
+    def command(self, *words: str) -> None:
+        """Runs it for each, and requires success."""
+        for name, outcome in self.each(lambda pipeline: pipeline.command(*words)).items():
+            print(f"--- {' '.join(words)} into {name}\n{outcome.output[-3000:]}")
             assert outcome.code == 0, f"into {name}: {outcome.output}"
-        found = [line for pipeline in self.pipelines.values() for line in pipeline.differences()]
+
+    def once(self) -> None:
+        self.command("run", "--once")
+
+    def check(self) -> None:
+        """Requires equal targets, and logs that have lost nothing since the last check."""
+        found = self.pipelines[POSTGRES].differences() if POSTGRES in self.pipelines else []
+        for name, table in expected_tables(self.source).items():
+            for lake in self.lakes:
+                readings = lake.readings(table)
+                found += lake.judge(table, readings)
+                if lake.kind.is_log and readings:
+                    log = in_order(next(iter(readings.values())).to_pylist())
+                    losses = _losses(self.logs[name].get(lake.kind, []), log)
+                    found += [f"{name} in {lake.kind} {loss}" for loss in losses]
+                    self.logs[name][lake.kind] = log
         assert not found, "\n".join(found)
-        self._assert_no_history_is_lost()
+
+    def sync(self) -> None:
+        self.once()
+        self.check()
 
     def stream(self) -> None:
         self.instances = {name: pipeline.start() for name, pipeline in self.pipelines.items()}
@@ -72,6 +108,18 @@ class Fleet:
             instance.status()  # a process that has only just begun does not yet handle signals
             instance.stop()
         self.instances = {}
+
+    def kill(self) -> None:
+        for instance in self.instances.values():
+            instance.assert_alive()
+            instance.kill()
+        self.instances = {}
+
+    def restart(self, name: str) -> None:
+        """Kills one, and starts it again."""
+        self.instances[name].assert_alive()
+        self.instances[name].kill()
+        self.instances[name] = self.pipelines[name].start()
 
     def copies(self) -> dict[str, dict[str, int]]:
         """By target and table. It is exact only while nothing runs."""
@@ -96,14 +144,3 @@ class Fleet:
         except AssertionError as error:
             error.add_note("\n".join(found))
             raise
-
-    def _assert_no_history_is_lost(self) -> None:
-        tables = user_tables(self.source.url)
-        for lake in (lake for lake in self.lakes if lake.kind.is_log):
-            for table in tables:
-                schema, name = table.split(".", 1)
-                now = {(row["_tc_lsn"], row["_tc_seq"]): _values(row) for row in lake.rows(name, schema)}
-                for place, values in self._histories.get((lake.kind, table), {}).items():
-                    lost = values - now.get(place, Counter())
-                    assert not lost, f"{table} in {lake.kind} lost {[text[:50] for text in lost]} at {place}"
-                self._histories[lake.kind, table] = now

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tests.system.support.database import Database
 from tests.system.support.instance import Json
-from tests.system.support.lake_content import Row, expected_tables
+from tests.system.support.lake_content import Row, Table, expected_tables
 from tests.system.support.pipeline import AnyPipeline
 from tests.system.support.spark import Spark
 from tools.lake import (
@@ -169,24 +169,28 @@ class Lake(AnyPipeline):
 
     def differences(self, tables: Collection[str] | None = None) -> list[str]:
         expected = expected_tables(self.source, self.settings.get("compatibility"))
-        found = []
-        for name in sorted(expected if tables is None else tables):
-            table = expected[name]
-            if not (entry := self.entry(table.name, table.schema)):
-                found.append(f"{name}: missing from {self.kind}")
-                continue
-            for reader, read in self.readers.items():
-                content = read(entry, "true")
-                if self.kind is Kind.PARQUET and self.may_have_past_columns:
-                    # It has no schema but its files', so a column that came after the last row reads as null.
-                    for column in {column.name for column in table.columns} - set(content.column_names):
-                        content = content.append_column(column, pa.nulls(content.num_rows))
-                if difference := (
-                    table.difference_from_changed_log(content)
-                    if self.kind.is_log and self.may_have_past_columns
-                    else table.difference(content, is_log=self.kind.is_log)
-                ):
-                    found.append(f"{name} in {self.kind}, read by {reader}: {difference}")
+        chosen = [expected[name] for name in sorted(expected if tables is None else tables)]
+        return [line for table in chosen for line in self.judge(table, self.readings(table))]
+
+    def readings(self, table: Table) -> dict[str, pa.Table]:
+        """By reader. There are none of a table that the lake lacks."""
+        entry = self.entry(table.name, table.schema)
+        return {reader: read(entry, "true") for reader, read in self.readers.items()} if entry else {}
+
+    def judge(self, table: Table, readings: dict[str, pa.Table]) -> list[str]:
+        name = f"{table.schema}.{table.name}"
+        found = [] if readings else [f"{name}: missing from {self.kind}"]
+        for reader, content in readings.items():
+            if self.kind is Kind.PARQUET and self.may_have_past_columns:
+                # It has no schema but its files', so a column that came after the last row reads as null.
+                for column in {column.name for column in table.columns} - set(content.column_names):
+                    content = content.append_column(column, pa.nulls(content.num_rows))
+            if difference := (
+                table.difference_from_changed_log(content)
+                if self.kind.is_log and self.may_have_past_columns
+                else table.difference(content, is_log=self.kind.is_log)
+            ):
+                found.append(f"{name} in {self.kind}, read by {reader}: {difference}")
         return found
 
     def close(self) -> None:

@@ -146,7 +146,7 @@ class Table:
 
     def replay(self, log: Iterable[Row]) -> Counter[tuple[str, ...]]:
         """The rows that a change log leaves. Fails on a change that its predecessors make impossible."""
-        changes = sorted(log, key=lambda row: (row["_tc_lsn"], row["_tc_seq"]))
+        changes = in_order(log)
         assert [row["_tc_op"] for row in changes[:1]] == ["truncate"], "the log starts with no truncate"
         assert len({(row["_tc_lsn"], row["_tc_seq"]) for row in changes}) == len(changes), "places repeat"
         assert len({len(row["_tc_lsn"]) for row in changes}) == 1, "_tc_lsn varies in width"
@@ -188,7 +188,7 @@ class Table:
 
     def difference_from_changed_log(self, content: pa.Table) -> str | None:
         """Judges a log from its last truncate on. A column may live on in any successor, such as `name_2`."""
-        rows = sorted(content.to_pylist(), key=lambda row: (row["_tc_lsn"], row["_tc_seq"]))
+        rows = in_order(content.to_pylist())
         start = max((at for at, row in enumerate(rows) if row["_tc_op"] == "truncate"), default=0)
         heirs = [
             [name for name in content.column_names if re.fullmatch(rf"{re.escape(column.name)}(_\d+)?", name)]
@@ -211,6 +211,10 @@ class Table:
 
     def _surpluses(self, held: Counter[tuple[str, ...]]) -> str:
         return f"{_examples('source', self.rows - held)}; {_examples('lake', held - self.rows)}"
+
+
+def in_order(log: Iterable[Row]) -> list[Row]:
+    return sorted(log, key=lambda row: (row["_tc_lsn"], row["_tc_seq"]))
 
 
 def _rescuing_only(names: tuple[str, ...], row: Row) -> Row:

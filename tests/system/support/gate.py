@@ -1,0 +1,49 @@
+"""Holds a copy still, at the row that has a given text."""
+
+import socket
+import threading
+from contextlib import suppress
+
+from tests.system.support.database import Database
+from tests.system.support.link import Link
+from tests.system.support.waiting import wait_until
+
+BAIT = "bait-7c41d0"
+
+
+class Gate(Link):
+    """While it is shut, a connection stalls once BAIT passes along it. Keep the bait out of the log."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._is_open = threading.Event()
+        self._caught = 0
+        self.open()
+
+    def __exit__(self, *details: object) -> None:
+        self.open()
+        super().__exit__(*details)
+
+    def open(self) -> None:
+        self._is_open.set()
+
+    def shut(self) -> None:
+        self._caught = 0
+        self._is_open.clear()
+
+    def wait_caught(self) -> None:
+        wait_until(lambda: self._caught, "a copy is held at the gate")
+
+    def _relay(self, origin: socket.socket, destination: socket.socket) -> None:
+        with suppress(OSError):
+            destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            seen = b""
+            while chunk := origin.recv(65536):
+                seen = seen[1 - len(BAIT) :] + chunk
+                if BAIT.encode() in seen:
+                    self._caught += 1
+                    self._is_open.wait()
+                destination.sendall(chunk)
+        for each in (origin, destination):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
