@@ -1,7 +1,8 @@
 #include "clients/azure/transport.h"
 
 #include <azure/core/http/curl_transport.hpp>
-#include <cstdlib>
+
+#include "io/certificates.h"
 
 // When a connection closes before the reply, the SDK's transport sends the request again by itself, but
 // does not rewind its body. The server then waits for a body that never comes.
@@ -69,7 +70,9 @@ class Transport final : public http::HttpTransport {
 
 std::shared_ptr<http::HttpTransport> make_transport() {
   http::CurlTransportOptions options;
-  if (const char* authorities = std::getenv("SSL_CERT_FILE")) options.CAInfo = authorities;
+  const Authorities authorities = trusted_authorities();
+  options.CAInfo = authorities.file;
+  options.CAPath = authorities.folder;
   options.ConnectionTimeout = std::chrono::seconds(10);
   return std::make_shared<Transport>(options);
 }

@@ -3,10 +3,10 @@
 #include <absl/strings/ascii.h>
 #include <curl/curl.h>
 
-#include <cstdlib>
 #include <format>
 #include <new>
 
+#include "io/certificates.h"
 #include "model/error.h"
 
 namespace tc::lake::http {
@@ -48,8 +48,9 @@ void set_up(CURL* handle, const Request& request, const Headers& headers, Transf
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(handle, CURLOPT_TIMEOUT, kRequestSeconds);
-  if (const char* authorities = std::getenv("SSL_CERT_FILE"))
-    curl_easy_setopt(handle, CURLOPT_CAINFO, authorities);
+  static const Authorities authorities = trusted_authorities();
+  if (!authorities.file.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, authorities.file.c_str());
+  if (!authorities.folder.empty()) curl_easy_setopt(handle, CURLOPT_CAPATH, authorities.folder.c_str());
   if (request.body) {
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body->c_str());
     curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));
