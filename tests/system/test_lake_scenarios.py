@@ -7,6 +7,7 @@ import pytest
 from tests.system.support.lab import Lab
 from tests.system.support.lake import MAIN_KINDS, MIRROR_KINDS, Kind, Lake
 from tests.system.support.scenario import OWN_FOLDER, Scenario, named_scenarios
+from tests.system.support.verifying import assert_verified
 
 SCENARIOS = named_scenarios(changing_schema=False)
 ICEBERG_DEAL = [(Kind.ICEBERG2_MERGE, Kind.ICEBERG3_APPEND), (Kind.ICEBERG3_MERGE, Kind.ICEBERG2_APPEND)]
@@ -23,6 +24,7 @@ def replay(scenario: Scenario, *lakes: Lake, wiping: bool = False) -> None:
             lake.sync()
     for lake in lakes:
         lake.assert_copied_once()
+        assert_verified(lake)
 
 
 def own(name: str) -> Scenario:

@@ -7,6 +7,7 @@ import pytest
 from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.scenario import FURTHER_FOLDER, OWN_FOLDER, Scenario, scenarios_in
+from tests.system.support.verifying import assert_verified
 from tools.compare import user_tables
 
 OWN = scenarios_in(OWN_FOLDER)
@@ -26,6 +27,7 @@ def replay(lab: Lab, scenario: Scenario, source_version: int, target_version: in
     for part in scenario.play(pipeline):
         print(f"part {part}")
         pipeline.sync()
+    assert_verified(pipeline)
     return pipeline
 
 
@@ -62,6 +64,7 @@ def test_values_survive_a_stream_in_text(pipeline: Pipeline, name: str) -> None:
     for part in Scenario(OWN_FOLDER / f"{name}.sql").play(pipeline):
         pipeline.source.execute(f"insert into exotic values ({part}, '{{postgres=r/postgres}}')")
         pipeline.sync()
+    assert_verified(pipeline)
     pipeline.assert_copied_once()
 
 
