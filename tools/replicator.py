@@ -112,15 +112,19 @@ class Pipeline:
         """Runs a command that must succeed, and returns what it printed."""
         with self.start(*arguments) as process:
             self.require_success(process.wait())
-        return self._output()
+        return self.output()
+
+    def output(self) -> str:
+        """What the last command has written to stdout and stderr."""
+        return self._log.read_text(errors="replace")
 
     def require_success(self, exit_status: int) -> None:
         if exit_status != 0:
-            raise Failure(f"twincommit ended with status {exit_status}:\n{self._output()[-4000:]}")
+            raise Failure(f"twincommit ended with status {exit_status}:\n{self.output()[-4000:]}")
 
     def require_running(self, process: Process) -> None:
         if process.poll() is not None:
-            raise Failure(f"twincommit stopped with status {process.returncode}:\n{self._output()[-4000:]}")
+            raise Failure(f"twincommit stopped with status {process.returncode}:\n{self.output()[-4000:]}")
 
     def stop(self, process: Process) -> None:
         self.require_running(process)
@@ -153,6 +157,3 @@ class Pipeline:
         with closing(http.client.HTTPConnection(self._address, timeout=10)) as connection:
             connection.request("GET", f"/{path}")
             return connection.getresponse().read().decode()
-
-    def _output(self) -> str:
-        return self._log.read_text(errors="replace")

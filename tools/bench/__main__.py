@@ -6,11 +6,13 @@
   commit   one lake commit of 20 k random updates, on 2 M rows and on 20 M
   aging    2,000 lake commits of 500 random updates on 1 M rows, with a retention of 10 s: the time of a
            commit at the start and at the end, the files left, and a DuckDB scan against one of a fresh copy
+  verify   the first copy of a table of 20 M rows, then verify, which must find the one changed byte, one
+           missing row and one doubled row that were put in the target
   nothing  run --once with nothing to do
   idle     the CPU that run uses while nothing is written
   latency  from commit on the source to visible on the target, at 2,000 transactions a second
 
-copy, small and bulk are timed into PostgreSQL and into Delta and Iceberg (2 and 3) tables on local disk.
+copy, small, bulk and verify are timed for PostgreSQL and for Delta and Iceberg (2 and 3) on local disk.
 At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR.
 """
 

@@ -1,5 +1,6 @@
 """The replicators behind one interface. None does any work between calls."""
 
+import json
 import os
 import re
 import threading
@@ -10,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from tools.lake import mirror_differences
+from tools.bench import faults
+from tools.lake import mirror_differences, table_folder
 from tools.replicator import Failure, Pipeline, local_target, postgres_target, wait_until
 from tools.servers import Connection, Server, differences
 
@@ -98,6 +100,21 @@ class _Ours:
         self._pipeline.run("drop", "--yes")
 
     def run_once(self) -> Sample:
+        sample, exit_status = self._timed("run", "--once")
+        self._pipeline.require_success(exit_status)
+        return sample
+
+    def verify(self, planted: faults.Faults) -> Sample:
+        """Requires that it reports these faults and no others."""
+        sample, exit_status = self._timed("verify", "--json")
+        output = self._pipeline.output()
+        report = re.search(r'\{\s*"equal"', output)
+        if exit_status != 1 or not report:
+            raise Failure(f"verify should report faults, but ended with {exit_status}:\n{output[-4000:]}")
+        planted.require_reported(json.JSONDecoder().raw_decode(output, report.start())[0])
+        return sample
+
+    def _timed(self, *arguments: str) -> tuple[Sample, int]:
         """Times the whole process, start-up included."""
         # wait4's peak would count this interpreter's memory, which the child has until it calls exec.
         peaks = [0]
@@ -108,7 +125,7 @@ class _Ours:
                 peaks.append(_peak_bytes(pid))
 
         started = time.monotonic()
-        with self._pipeline.start("run", "--once") as process:
+        with self._pipeline.start(*arguments) as process:
             threading.Thread(target=watch_memory, args=[process.pid]).start()
             try:
                 _, status, usage = os.wait4(process.pid, 0)
@@ -116,8 +133,7 @@ class _Ours:
             finally:
                 ended.set()
             process.returncode = os.waitstatus_to_exitcode(status)
-        self._pipeline.require_success(process.returncode)
-        return Sample(seconds, usage.ru_utime + usage.ru_stime, max(peaks) or None)
+        return Sample(seconds, usage.ru_utime + usage.ru_stime, max(peaks) or None), process.returncode
 
     def idle(self, seconds: float) -> Sample:
         """The percentage of one core that `run` uses while nothing is written."""
@@ -139,6 +155,9 @@ class TwinCommit(_Ours):
     def differences(self) -> list[str]:
         return differences(self._source_url, self._target_url)
 
+    def tampered(self) -> AbstractContextManager[faults.Faults]:
+        return faults.in_postgres(self._target_url)
+
 
 class Lake(_Ours):
     """TwinCommit, mirroring into tables on local disk. `name` is one of LAKES."""
@@ -151,6 +170,9 @@ class Lake(_Ours):
 
     def differences(self) -> list[str]:
         return mirror_differences(self._source_url, self.root)
+
+    def tampered(self) -> AbstractContextManager[faults.Faults]:
+        return faults.in_lake(table_folder(self.root, "public", "accounts"))
 
     def transactions(self) -> float:
         """How many the running process has committed."""

@@ -111,6 +111,24 @@ class Runner:
                     self.results.add(figure, name, Sample(value))
                 self._compare_and_remove([lake, fresh])
 
+    def verify(self) -> None:
+        rows = max(workloads.scaled(20_000_000, self.scale), 100)
+        names = [name for name in self._names() if name != BuiltIn.name]
+        with self._replicas(
+            lambda source, _: workloads.fill_accounts(source, 1, rows=rows), names, marks=False
+        ) as (contenders, _):
+            for contender in contenders:
+                assert isinstance(contender, TwinCommit | Lake)
+                self._checkpoint()
+                copy = contender.copy()
+                self.results.add(Figure(f"First copy of one table, {rows:,} rows", "s"), contender.name, copy)
+                with contender.tampered() as faults:
+                    self._checkpoint()
+                    verify = contender.verify(faults)
+                self.results.add(Figure("  verify, finding three faults", "s"), contender.name, verify)
+                ratio = Sample(verify.value / copy.value)
+                self.results.add(Figure("  verify to copy", "times"), contender.name, ratio)
+
     def nothing(self) -> None:
         with self._idle_twincommit() as twincommit:
             self.results.add(Figure("run --once, nothing to do", "s"), twincommit.name, twincommit.run_once())
@@ -244,6 +262,7 @@ MEASUREMENTS = {
     "bulk": Runner.bulk,
     "commit": Runner.commit,
     "aging": Runner.aging,
+    "verify": Runner.verify,
     "nothing": Runner.nothing,
     "idle": Runner.idle,
     "latency": Runner.latency,
