@@ -280,6 +280,7 @@ def test_an_unchanged_large_value_is_found_or_named_as_unknown(fleet: Fleet) -> 
 @pytest.mark.parametrize(
     ("kind", "change"),
     [
+        (Kind.APPEND, "alter table person drop note"),
         (Kind.APPEND, "alter table person rename ssn to tax; alter table person rename email to mail"),
         (Kind.ICEBERG2_APPEND, "alter table person drop ssn, drop email, add ssn text, add email text"),
         (
@@ -288,7 +289,7 @@ def test_an_unchanged_large_value_is_found_or_named_as_unknown(fleet: Fleet) -> 
             " alter table person rename x to note",
         ),
     ],
-    ids=["renamed", "made anew", "swapped"],
+    ids=["renamed and back", "renamed", "made anew", "swapped"],
 )
 def test_no_hidden_value_is_rescued(lab: Lab, kind: Kind, change: str) -> None:
     lake = lab.lake(kind)
@@ -304,10 +305,10 @@ def test_no_hidden_value_is_rescued(lab: Lab, kind: Kind, change: str) -> None:
     """)
     outcome = lake.once()
     outcome.assert_done()
+    assert_hidden(lake, outcome.output)
     log = in_order(lake.rows("person"))
     assert [row["n"] for row in log if row["_tc_op"] == "update"] == [1, 2, 3]
     assert hashed(f"{SECRET} one") in str(log)
-    assert_hidden(lake, outcome.output)
 
 
 @pytest.mark.parametrize(
