@@ -1,0 +1,1 @@
+"""Makes the packages that users install. See __main__.py."""
