@@ -1,12 +1,16 @@
 """The configuration file: what it selects, and how its mistakes are reported."""
 
+import json
 import re
 import subprocess
+from collections.abc import Callable
 
 import pytest
 
+from tests.system.support.command import twincommit
 from tests.system.support.instance import tables_of
 from tests.system.support.lab import Lab
+from tests.system.support.lake import Lake
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.tables import ITEM, OTHER
 from tools.compare import user_tables
@@ -113,3 +117,72 @@ def test_pipelines_of_disjoint_tables_share_a_target(lab: Lab, pipeline: Pipelin
     pipeline.source.execute("insert into item values (5)")
     pipeline.wait_equal(first_instance)
     assert list(tables_of(pipeline.status())) == ["public.item"]
+
+
+def typed_by_hand(lake: Lake) -> str:
+    return f"""\
+# Größe: as in the ticket
+pipeline: {lake.name}
+source:
+    type: PostgreSQL
+    url: {lake.source.url}
+    tables: public.größe   # only this one
+target:
+    type: Local
+    root: {lake.root}/
+    format: Delta
+    mode: Merge
+    target_file_size: 128MB
+    retain_snapshots: 7 days
+    commit_interval: 90 s
+metrics_addr: 127.0.0.1:{lake.port}
+"""
+
+
+SAVED_AS: dict[str, Callable[[str], bytes]] = {
+    "utf-8": str.encode,
+    "byte order mark and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16, as by PowerShell": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"),
+    "utf-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "spaces at the ends and no last newline": lambda text: text.replace("\n", "  \n").rstrip("\n").encode(),
+    "document marks": lambda text: f"---\n{text}...\n".encode(),
+}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+def test_a_file_means_the_same_however_it_is_saved(lab: Lab, saved_as: str) -> None:
+    lake = lab.lake()
+    lake.source.execute(f'{OTHER} create table "größe" (id int primary key); insert into "größe" values (1)')
+    (lake.directory / "twincommit.yaml").write_bytes(SAVED_AS[saved_as](typed_by_hand(lake)))
+    twincommit(lake.directory, "run", "--once").assert_done()
+    status = json.loads(twincommit(lake.directory, "status", "--json").stdout)
+    assert (status["commit_interval_seconds"], list(tables_of(status))) == (90, ["public.größe"])
+    assert lake.actions("größe", "add")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "nouns"),
+    [
+        ("    format", "\tformat", ["line 10", "tabs"]),
+        ("format: Delta", "format:Delta", ["line", "colon"]),
+        ("format: Delta", "format: “delta”", ["line 10", "format"]),
+        ("format:", "Format:", ["line 10", "mean format"]),
+        ("90 s", "90", ["line 14", "unit"]),
+        ("90 s", "1,5 min", ["line 14", "commit_interval"]),
+        ("128MB", "128", ["line 12", "unit"]),
+        ("7 days", "1 month", ["line 13", "retain_snapshots"]),
+        ("tables: public.größe", "exclude: [“public.secret”]", ["line 6", "quot"]),
+    ],
+)
+def test_a_slip_of_the_hand_is_named(lab: Lab, right: str, wrong: str, nouns: list[str]) -> None:
+    lake = lab.lake()
+    (lake.directory / "twincommit.yaml").write_bytes(typed_by_hand(lake).replace(right, wrong).encode())
+    twincommit(lake.directory, "check").assert_refused(*nouns, code=2)
+
+
+def test_a_name_in_a_legacy_code_page_is_not_misread(lab: Lab) -> None:
+    """As a pattern it would match nothing, and an exclusion would silently not hold."""
+    lake = lab.lake()
+    text = typed_by_hand(lake).replace("tables:", "exclude:")
+    (lake.directory / "twincommit.yaml").write_bytes(text.encode("cp1252"))
+    twincommit(lake.directory, "check").assert_refused("UTF-8", code=2)

@@ -1,0 +1,34 @@
+"""The binary, run on files that a test writes itself."""
+
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from tests.system.support.pipeline import Outcome
+from tools.servers import BINARY, free_port
+
+
+def bare_environment(home: Path) -> dict[str, str]:
+    """None of the user's variables. Azure's tokens would be asked for where nothing listens."""
+    dead_end = f"127.0.0.1:{free_port()}"
+    return {
+        "HOME": str(home),
+        "AZURE_AUTHORITY_HOST": f"https://{dead_end}",
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{dead_end}",
+        "IDENTITY_ENDPOINT": f"http://{dead_end}/identity",
+        "IDENTITY_HEADER": "identity-header",
+    }
+
+
+def twincommit(
+    directory: Path, *words: str, variables: Mapping[str, str] | None = None, stdin: bytes = b""
+) -> Outcome:
+    result = subprocess.run(
+        [BINARY, *words],
+        cwd=directory,
+        env={**bare_environment(directory), **(variables or {})},
+        input=stdin,
+        capture_output=True,
+        check=False,
+    )
+    return Outcome(result.returncode, result.stdout.decode(), result.stderr.decode(errors="replace"))

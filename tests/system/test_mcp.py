@@ -1,0 +1,155 @@
+"""`twincommit mcp`, as the official SDK's client sees it, and as a broken client does."""
+
+import asyncio
+import json
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp_types import CallToolResult
+
+from tests.system.support.command import twincommit
+from tests.system.support.database import PASSWORD
+from tests.system.support.instance import Json, tables_of
+from tests.system.support.lab import Lab
+from tests.system.support.pipeline import AnyPipeline, Pipeline
+from tests.system.support.tables import ITEM, OTHER
+from tests.system.support.waiting import wait_until
+from tools.servers import BINARY
+
+STATUS = ("pipeline_status", {})
+ITEM_DETAIL = ("table_detail", {"table": "public.item"})
+DIAGNOSE = ("diagnose", {})
+
+
+def call(pipeline: AnyPipeline, *calls: tuple[str, Json], mode: str = "auto") -> list[CallToolResult]:
+    """Lists the tools, and makes the calls, in one session."""
+    server = StdioServerParameters(
+        command=str(BINARY), args=["mcp", "-c", str(pipeline.write_config())], env=pipeline.environment
+    )
+
+    async def session() -> list[CallToolResult]:
+        async with Client(server, mode=mode) as client:
+            tools = (await client.list_tools()).tools
+            assert [tool.name for tool in tools] == ["pipeline_status", "table_detail", "diagnose"]
+            assert all(tool.description and tool.annotations.read_only_hint for tool in tools)
+            assert [tool.input_schema["required"] for tool in tools] == [[], ["table"], []]
+            return [await client.call_tool(name, arguments) for name, arguments in calls]
+
+    return asyncio.run(session())
+
+
+def answers(pipeline: AnyPipeline, *calls: tuple[str, Json], mode: str = "auto") -> list[Json]:
+    results = call(pipeline, *calls, mode=mode)
+    for result in results:
+        assert not result.is_error, result.content
+        assert json.loads(result.content[0].text) == result.structured_content
+    return [result.structured_content for result in results]
+
+
+def test_every_tool_tells_of_a_running_pipeline(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + OTHER)
+    instance = pipeline.stream()
+    pipeline.source.execute("alter table item add price int; insert into item values (4)")
+    pipeline.wait_equal(instance)
+    instance.wait_counted("changes_total")
+    status, detail, diagnosis = answers(pipeline, STATUS, ITEM_DETAIL, DIAGNOSE)
+    assert (status["pipeline"], status["running"], status["counters"]["changes"]) == (pipeline.name, True, 1)
+    assert (detail["name"], detail["state"], detail["rows_copied"]) == ("public.item", "streaming", 3)
+    assert "price" in detail["schema_changes"][0]["message"]
+    assert (diagnosis["healthy"], diagnosis["findings"]) == (True, [])
+
+
+def test_diagnose_tells_why_it_reconnects_and_why_a_table_is_blocked(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + OTHER)
+    link = lab.link(pipeline, "target")
+    instance = pipeline.stream()
+    pipeline.source.execute("alter table item drop constraint item_pkey")
+    instance.wait_table("public.item", "blocked")
+    link.__exit__()
+    pipeline.source.execute("insert into other values (4)")
+    instance.wait_state("reconnecting")
+    detail, diagnosis = answers(pipeline, ITEM_DETAIL, DIAGNOSE)
+    assert (detail["state"], diagnosis["healthy"]) == ("blocked", False)
+    connection, table = diagnosis["findings"]
+    assert "target" in connection["cause"]
+    assert "public.item is blocked" in table["cause"]
+    assert (table["severity"], table["fix"]) == ("error", detail["fix"])
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_every_tool_says_that_nothing_runs_and_changes_nothing(pipeline: Pipeline, mode: str) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.source.execute(f"insert into item values (4); {OTHER}")
+    slots = "from pg_replication_slots where database = current_database()"
+    wait_until(lambda: not pipeline.source.value(f"select active {slots}"), "the slot is released")
+
+    def everything() -> object:
+        published = pipeline.source.rows("select tablename from pg_publication_tables")
+        slot = pipeline.source.rows(f"select confirmed_flush_lsn {slots}")
+        state = [pipeline.target.rows(f"table twincommit.{name}") for name in ("pipelines", "tables")]
+        return pipeline.objects(), published, slot, state, pipeline.target.rows("table item")
+
+    before = everything()
+    status, detail, diagnosis = answers(pipeline, STATUS, ITEM_DETAIL, DIAGNOSE, mode=mode)
+    for answer in (status, detail, diagnosis):
+        assert answer["running"] is False
+        assert "Nothing is running" in answer["note"]
+    assert tables_of(status)["public.item"]["rows_copied"] == 3
+    assert "twincommit run" in diagnosis["findings"][0]["fix"]
+    assert everything() == before
+
+
+def test_diagnose_finds_the_gap_that_stopped_a_run(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.source.drop_slots()
+    [diagnosis] = answers(pipeline, DIAGNOSE)
+    assert [f for f in diagnosis["findings"] if "slot" in f["cause"] and "resync" in f["fix"]], diagnosis
+
+
+def test_it_answers_without_a_checkpoint_or_a_server(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    status, unknown, unnamed = call(pipeline, STATUS, ITEM_DETAIL, ("table_detail", {}))
+    assert (status.structured_content["running"], status.structured_content["tables"]) == (False, [])
+    assert (unknown.is_error, unnamed.is_error) == (True, True)
+    assert "Nothing is running" in unknown.content[0].text
+
+    for side in ("source", "target"):
+        lab.link(pipeline, side).__exit__()
+        pipeline.config[side]["password"] = PASSWORD
+    status, diagnosis = answers(pipeline, STATUS, DIAGNOSE)
+    assert (status["running"], diagnosis["healthy"]) == (False, False)
+    assert "target" in status["error"]["cause"]
+    assert PASSWORD not in json.dumps([status, diagnosis])
+
+
+def test_a_malformed_request_is_refused_and_the_next_is_served(pipeline: Pipeline) -> None:
+    def request(method: object, params: object) -> bytes:
+        return json.dumps({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).encode()
+
+    refusals = [
+        (b'{"jsonrpc": ', None, -32700),
+        (b'"\xff\xfe"', None, -32700),
+        (b"[" * 100_000, None, -32700),
+        (b"42", None, -32600),
+        (b"[]", None, -32600),
+        (b'{"jsonrpc": "2.0", "id": {}, "method": "ping"}', None, -32600),
+        (request("ping", {"padding": "x" * 2_000_000}), None, -32600),
+        (request(5, {}), 7, -32600),
+        (request("resources/write", {}), 7, -32601),
+        (request("tools/call", [1]), 7, -32602),
+        (request("tools/call", {"name": "drop"}), 7, -32602),
+        (request("tools/call", {"name": ["diagnose"]}), 7, -32602),
+    ]
+    unanswered = [b"", b'{"jsonrpc": "2.0", "method": "notifications/initialized"}']
+    served = [request("tools/call", {"name": "table_detail", "arguments": 5}), request("ping", {})]
+    lines = [line for line, _, _ in refusals] + unanswered + served
+    outcome = twincommit(
+        pipeline.directory, "mcp", "-c", str(pipeline.write_config()), stdin=b"\r\n".join(lines)
+    )
+    outcome.assert_done()
+    *refused, wrong_arguments, pong = map(json.loads, outcome.stdout.splitlines())
+    assert [(r["id"], r["error"]["code"]) for r in refused] == [refusal[1:] for refusal in refusals]
+    assert wrong_arguments["result"]["isError"]
+    assert pong == {"jsonrpc": "2.0", "id": 7, "result": {}}
