@@ -129,6 +129,31 @@ std::vector<TableName> resolve(const std::vector<std::string>& patterns,
   return names;
 }
 
+void repair_tables(const Config& config, Assembly& parts, std::vector<Verdict>& verdicts,
+                   const std::stop_token& stop) {
+  auto differing = verdicts | std::views::filter(
+                                  [](const Verdict& one) { return one.result == Verdict::Result::differs; });
+  const std::vector<TableRecord> failed = parts.pipeline.resync(
+      differing | std::views::transform(&Verdict::table) | std::ranges::to<std::vector>(), stop);
+  report_left_behind(failed);
+  for (Verdict& verdict : differing) {
+    verdict.is_repaired = !std::ranges::contains(failed, verdict.table, &TableRecord::name);
+    // In append mode a copy only adds files.
+    if (!verdict.is_repaired || verdict.reason.empty() || !config.settings.keeps_history) continue;
+    const std::string name = verdict.table.text();
+    for (const Verdict& again : verify(
+             *parts.source, *parts.target, config.settings, {.include = {name}}, [](const Verdict&) {},
+             stop)) {
+      if (again.table != verdict.table || again.result == Verdict::Result::equal) continue;
+      verdict.is_repaired = false;
+      log::error(std::format("A new copy does not mend {}. {}", name, again.reason),
+                 {.table = name,
+                  .fix = "Restore that file. Or move the table's folder away, and with it its history, and "
+                         "resync it."});
+    }
+  }
+}
+
 }  // namespace
 
 int check_command(const Config& config, bool fix) {
@@ -228,27 +253,17 @@ int verify_command(const Config& config, const std::vector<std::string>& tables,
   std::vector<Verdict> verdicts =
       verify(*parts.source, *parts.target, config.settings, {.include = tables}, show, stop);
 
-  std::vector<TableName> differing;
-  for (const Verdict& verdict : verdicts) {
-    if (verdict.result == Result::differs) differing.push_back(verdict.table);
-  }
-  if (repair && !differing.empty()) {
-    const std::vector<TableRecord> failed = parts.pipeline.resync(differing, stop);
-    report_left_behind(failed);
-    for (Verdict& verdict : verdicts) {
-      verdict.is_repaired = verdict.result == Result::differs &&
-                            !std::ranges::contains(failed, verdict.table, &TableRecord::name);
-    }
-  }
+  const bool differs = std::ranges::contains(verdicts, Result::differs, &Verdict::result);
+  if (repair && differs) repair_tables(config, parts, verdicts, stop);
   const auto equal = std::ranges::count(verdicts, Result::equal, &Verdict::result);
   const auto repaired = std::ranges::count_if(verdicts, &Verdict::is_repaired);
   if (json) {
     std::print("{}", verdicts_json(verdicts));
   } else {
     std::println("{} of {} tables are equal.{}", equal, verdicts.size(),
-                 differing.empty() ? ""
-                 : repair          ? std::format(" {} copied again.", repaired)
-                                   : " `twincommit verify --repair` copies those that differ.");
+                 !differs ? ""
+                 : repair ? std::format(" {} copied again.", repaired)
+                          : " `twincommit verify --repair` copies those that differ.");
   }
   return equal + repaired == std::ssize(verdicts) ? kDone : kFailed;
 }

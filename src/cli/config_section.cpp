@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
+#include <simdutf.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -100,6 +101,12 @@ std::string ConfigSection::expand(const std::string& key, const YAML::Node& valu
                 "Give it one, or remove it. Quote a value that starts with # or is null.");
   if (!value.IsScalar() || (value.Tag().size() > 1 && !value.Tag().ends_with(":str"))) {
     throw error(key, "must be plain text", "Put its value in quotes.");
+  }
+  if (!simdutf::validate_utf8(value.Scalar().data(), value.Scalar().size()))
+    throw error(key, "is not UTF-8", "Save the file as UTF-8.");
+  for (const char* quote : {"“", "”", "‘", "’", "„"}) {
+    if (value.Tag() == "?" && value.Scalar().starts_with(quote))
+      throw error(key, "is in curly quotes", "Use straight ones.");
   }
   std::string filled;
   std::string_view rest = value.Scalar();

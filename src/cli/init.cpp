@@ -40,7 +40,7 @@ std::string ask(std::string_view question, const std::string& usual = "") {
 }
 
 bool is_database(const std::string& place) {
-  return std::regex_search(place, std::regex(R"(^(postgres(ql)?://|(\w+=\S*\s+)*(host|dbname|service)=))"));
+  return std::regex_search(place, std::regex(R"(^(postgres(ql)?://|\s*\w+\s*=))"));
 }
 
 /// The name of the source's database, as far as a pipeline may have it.
@@ -78,6 +78,10 @@ void complete(InitOptions& options) {
 std::string database_keys(const std::string& url, const std::string& variable,
                           std::vector<std::string>& secrets) {
   const std::string bare = pg::without_password(url);
+  if (bare.contains("sslpassword")) {
+    throw wrong("A URL has an sslpassword, which would be written to the file.",
+                "Leave it out, and then add sslpassword=${NAME} to the URL in the file.");
+  }
   if (bare != url) secrets.push_back(variable);
   return std::format(
       "  type: postgres\n  url: {}\n  {}password: ${{{}}}  # from the environment; ~/.pgpass works too\n",

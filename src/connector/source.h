@@ -21,6 +21,8 @@ struct SourceTable {
   SchemaPtr schema;
   /// Stays the same when the table is renamed.
   std::string identity;
+  /// Those that its partitions would have as tables of their own.
+  std::vector<std::string> partitions;
   /// Why the table cannot be captured.
   std::optional<Finding> problem;
   /// To be stored, and given back at the next start.
@@ -132,6 +134,9 @@ struct SourceReport {
   std::string database_identity;
 };
 
+/// Whether `source.columns` has a rule for a column of the table with that identity. Safe on any thread.
+using IsMasked = std::function<bool(const std::string& identity, const TableName&, const Column&)>;
+
 class Source {
  public:
   virtual ~Source() = default;
@@ -142,6 +147,9 @@ class Source {
                                            std::stop_token stop) = 0;
   /// Runs a statement of a Finding.
   virtual void execute(const std::string& statement) = 0;
+  /// While no capture is open. A value of such a column must be given nowhere but in its cell: not in bounds,
+  /// and not under a name that it once had.
+  virtual void conceal(const IsMasked& /*is_masked*/) {}
   /// Only for the pipeline's owner. With no resume state it starts anew, at the end of the log, and lineages
   /// mean nothing.
   [[nodiscard]] virtual std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) = 0;

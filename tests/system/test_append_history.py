@@ -229,17 +229,36 @@ def test_a_value_of_a_past_shape_goes_to_the_column_that_the_lake_has_or_is_resc
     for kind in fleet.logs["public.retyped"]:
         logged = {name: changes_in(fleet.logs[f"public.{name}"][kind], "price", "price_2") for name in names}
         assert logged == {
-            "retyped": [(price, None, {}), (None, None, {"price": "NaN"}), (None, False, {})],
+            "retyped": [(price, None, {}), (None, None, {"_tc_former.price": "NaN"}), (None, False, {})],
             "too_wide": [
                 (Decimal("1.25"), None, {}),
-                (None, None, {"price": "1.255"}),
-                (None, None, {"price": "10000"}),
+                (None, None, {"_tc_former.price": "1.255"}),
+                (None, None, {"_tc_former.price": "10000"}),
             ],
             "dropped": [(price, None, {}), (None, None, {})],
             "dropped_in_place": [(price, None, {}), (None, None, {})],
-            "passing": [(price, None, {"brief": "2024-02-29"})],
+            "passing": [(price, None, {"_tc_former.brief": "2024-02-29"})],
         }, kind
     assert {copies["public.dropped_in_place"] for copies in fleet.copies().values()} == {1}
+
+
+def test_a_dropped_value_goes_to_no_other_column(fleet: Fleet) -> None:
+    fleet.source.execute("""
+        create table again (id int primary key, x int); insert into again values (1, 10);
+        create table renamed (id int primary key, a text, b text); insert into renamed values (1, 'a1', 'b1');
+        create table lines (id int primary key, line text, line_2 text);
+    """)
+    fleet.once()
+    fleet.source.psql("""
+        insert into again values (2, 20); alter table again drop x; alter table again add x int;
+        insert into renamed values (2, 'a2', null), (3, 'a3', 'b3');
+        alter table renamed drop a; alter table renamed rename b to a;
+        insert into lines values (1, 'one', 'two'); alter table lines drop line, drop line_2;
+    """)
+    fleet.sync()
+    fleet.command("verify")
+    for kind, log in fleet.logs["public.lines"].items():
+        assert changes_in(log, "line", "line_2") == [("one", "two", {})], kind
 
 
 def test_an_unchanged_large_value_is_found_or_named_as_unknown(fleet: Fleet) -> None:
@@ -307,7 +326,9 @@ def test_no_hidden_value_is_rescued(lab: Lab, kind: Kind, change: str) -> None:
     outcome.assert_done()
     assert_hidden(lake, outcome.output)
     log = in_order(lake.rows("person"))
-    assert [row["n"] for row in log if row["_tc_op"] == "update"] == [1, 2, 3]
+    # A change is left out where its names do not tell which values to hide.
+    logged = [1, 3] if change == "alter table person drop note" else []
+    assert [row["n"] for row in log if row["_tc_op"] == "update"] == logged
     assert hashed(f"{SECRET} one") in str(log)
 
 

@@ -321,3 +321,21 @@ def test_edited_rules_copy_only_what_they_must(lab: Lab, target: str) -> None:
     assert_after_edit({"id": 1, "note": hashed("one", "another key")}, copies=3)
     set_rules(pipeline, {})
     assert_after_edit({"id": 1, "note": "one"}, copies=4)
+
+
+def test_a_detached_partition_keeps_its_tables_rules(pipeline: Pipeline) -> None:
+    pipeline.source.execute(f"""
+        create table visit (id int, ssn text, email text, primary key (id, email)) partition by list (email);
+        create table visit_a partition of visit for values in ('{SECRET} a');
+        create table visit_b partition of visit for values in ('{SECRET} b');
+        insert into visit values (1, '{SECRET}', '{SECRET} a'), (2, '{SECRET}', '{SECRET} b');
+    """)
+    set_rules(pipeline, {"visit.ssn": "omit", "visit.email": "hash"})
+    pipeline.once().assert_done()
+    assert SECRET not in pipeline.target.dump()  # the bounds are values too
+    pipeline.source.psql("alter table visit rename ssn to tax; alter table visit detach partition visit_a")
+    for _ in range(2):
+        pipeline.once().assert_done()
+        assert stored_rows(pipeline, "visit_a") == [{"id": 1, "email": hashed(f"{SECRET} a")}]
+        assert SECRET not in pipeline.target.dump()
+        pipeline.source.execute("update visit_a set id = 1")

@@ -537,3 +537,10 @@ def test_the_documented_rights_are_enough(lab: Lab, version: int, publication: s
     assert_three_faults(pipeline)
     verify(pipeline, "--repair", code=0)
     pipeline.sync()
+
+
+def test_a_repair_that_cannot_mend_a_log_says_so(lab: Lab) -> None:
+    lake = lab.lake(Kind.APPEND)
+    apply(lake, ITEM)
+    data_files(lake.folder("item"))[0].unlink()
+    assert not verify(lake, "--repair", code=1)["public.item"]["repaired"]

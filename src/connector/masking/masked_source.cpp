@@ -3,10 +3,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <mutex>
+#include <ranges>
 
 #include "connector/masking/masker.h"
 #include "io/log.h"
-#include "model/bounds.h"
 
 namespace tc {
 namespace {
@@ -77,27 +77,19 @@ class MaskedCapture final : public Capture, private LogSink {
  private:
   [[nodiscard]] Mark mark(TxnId txn) override { return sink_->mark(txn); }
   void rollback_to(TxnId txn, Mark mark) override { sink_->rollback_to(txn, mark); }
-  void abort(TxnId txn) override {
-    untestable_.erase(txn);
-    sink_->abort(txn);
-  }
+  void abort(TxnId txn) override { sink_->abort(txn); }
   void pause(bool caught_up) override { sink_->pause(caught_up); }
 
   void commit(const Commit& commit, std::string_view cursor,
               std::span<const SchemaNumber> unreadable) override {
-    auto more = untestable_.extract(commit.txn);
-    if (more) more.mapped().append_range(unreadable);
-    sink_->commit(commit, cursor, more ? more.mapped() : unreadable);
+    sink_->commit(commit, cursor, unreadable);
   }
 
   void change(TxnId txn, const Change& change) override {
     const auto found = masks_.find(change.schema);
     if (found == masks_.end()) return;
     const Mask& mask = *found->second;
-    if (change.op == Op::erase) {
-      if (!Bounds::parse(change.after).can_test(*mask.result())) untestable_[txn].push_back(change.schema);
-      return sink_->change(txn, change);
-    }
+    if (change.op == Op::erase) return sink_->change(txn, change);
     const auto has_former = [&](Row row) {
       return !row.empty() && load_big_endian<std::uint16_t>(row.begin()) > mask.source()->columns.size();
     };
@@ -118,9 +110,8 @@ class MaskedCapture final : public Capture, private LogSink {
 
   void tables(std::vector<SourceTable> tables) override {
     absl::flat_hash_map<SchemaNumber, MaskPtr> masks;
-    for (SourceTable& table : tables) {
-      MaskPtr mask = masker_.mask(table);
-      if (!table.problem) masks[table.schema->number] = std::move(mask);
+    for (const auto& [table, mask] : std::views::zip(tables, masker_.mask_all(tables))) {
+      if (!table.problem) masks[table.schema->number] = mask;
     }
     if (!std::exchange(has_reading_, true)) {
       for (const Finding& finding : masker_.unused_rules()) log::warning(finding.cause, {.fix = finding.fix});
@@ -139,8 +130,6 @@ class MaskedCapture final : public Capture, private LogSink {
   /// Of the tables that have no problem. The thread that follows writes it, under the mutex.
   absl::flat_hash_map<SchemaNumber, MaskPtr> masks_;
   std::mutex mutex_;
-  /// The tables in which a transaction erases rows by a column that is masked.
-  absl::flat_hash_map<TxnId, std::vector<SchemaNumber>> untestable_;
   std::vector<Cell> cells_;
   std::string before_;
   std::string after_;
@@ -162,7 +151,7 @@ class MaskedSource final : public Source {
     std::optional<PipelineState> own = stored;
     if (own) recall(*own, masker);
     SourceReport report = inner_->check(own, std::move(stop));
-    for (SourceTable& table : report.tables) masker.mask(table);
+    masker.mask_all(report.tables);
     report.findings.append_range(masker.unused_rules());
     return report;
   }
@@ -178,6 +167,7 @@ class MaskedSource final : public Source {
   std::unique_ptr<Capture> masked(decltype(&Source::open) begin, PipelineState state, std::stop_token stop) {
     Masker masker(rules_);
     recall(state, masker);
+    if (!rules_.rules.empty()) inner_->conceal(masker.is_masked());
     std::unique_ptr<Capture> capture = std::invoke(begin, inner_, state, std::move(stop));
     if (rules_.rules.empty()) return capture;
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));

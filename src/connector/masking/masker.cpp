@@ -1,6 +1,7 @@
 #include "connector/masking/masker.h"
 
 #include <format>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -34,7 +35,66 @@ void Masker::recall(std::string& lineage) {
   if (at == std::string::npos) return;
   const auto memory = nlohmann::json::parse(lineage.substr(at + kSeparator.size()));
   matched_[memory.at("table")].merge(memory.at("columns").get<std::map<std::uint32_t, std::string>>());
+  if (memory.contains("partitions"))
+    bequests_[memory.at("table")] = {.partitions = memory.at("partitions"), .patterns = memory.at("names")};
   lineage.resize(at);
+}
+
+IsMasked Masker::is_masked() const {
+  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(),
+          matched = std::make_shared<decltype(matched_)>(matched_)](
+             const std::string& identity, const TableName& table, const Column& column) {
+    const std::scoped_lock lock(*mutex);
+    auto& known = (*matched)[identity];
+    for (const ColumnRule& rule : rules) {
+      if (rule.names(table, column.name)) known[column.id] = rule.pattern;
+    }
+    return known.contains(column.id) &&
+           std::ranges::contains(rules, known.at(column.id), &ColumnRule::pattern);
+  };
+}
+
+std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable> tables) {
+  std::vector<std::shared_ptr<const Mask>> masks(tables.size());
+  // A former partition comes after its table, whose columns may have new names.
+  for (const auto [table, made] : std::views::zip(tables, masks)) {
+    if (bequest_for(table) == nullptr) made = mask(table);
+  }
+  for (const auto [table, made] : std::views::zip(tables, masks)) {
+    if (made) continue;
+    const std::optional<Finding> problem = inherit(*bequest_for(table), table);
+    if (!table.problem) table.problem = problem;
+    made = mask(table);
+  }
+  return masks;
+}
+
+const Masker::Bequest* Masker::bequest_for(const SourceTable& table) const {
+  const auto all = bequests_ | std::views::values;
+  const auto found = std::ranges::find_if(
+      all, [&](const Bequest& bequest) { return bequest.partitions.contains(table.identity); });
+  return found == all.end() ? nullptr : &*found;
+}
+
+std::optional<Finding> Masker::inherit(const Bequest& bequest, const SourceTable& table) {
+  auto& matched = matched_[table.identity];
+  for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
+    for (const Column& column : *columns) {
+      if (bequest.patterns.contains(column.name))
+        matched.emplace(column.id, bequest.patterns.at(column.name));
+    }
+  }
+  for (const std::string& pattern : bequest.patterns | std::views::values) {
+    if (std::ranges::contains(matched | std::views::values, pattern) ||
+        !std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern) || has_wildcard(pattern))
+      continue;
+    return Finding{
+        .cause = std::format("{} was a partition of a table to which the entry {} of source.columns "
+                             "applies, and has no column of that name.",
+                             table.schema->name.text(), pattern),
+        .fix = "Give that column its name back, or add the table to source.exclude."};
+  }
+  return std::nullopt;
 }
 
 std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
@@ -57,11 +117,21 @@ std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
     mask = std::make_shared<const Mask>(table.schema, chosen, rules_, goes_by_names(schema, matched));
   }
   if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
-  table.has_history = mask->shows_past();
+  table.has_history = mask->shows_past() || table.doubted.empty();
   table.schema = mask->result();
-  if (!matched.empty())
-    table.lineage.append(kSeparator)
-        .append(nlohmann::json{{"table", table.identity}, {"columns", matched}}.dump());
+  if (matched.empty()) return mask;
+  nlohmann::json memory{{"table", table.identity}, {"columns", matched}};
+  if (!table.partitions.empty() || bequests_.contains(table.identity)) {
+    Bequest& bequest = bequests_[table.identity];
+    bequest.partitions.insert_range(table.partitions);
+    for (const auto& [id, pattern] : matched) {
+      const Column* column = find_column(schema.columns, id);
+      if (column == nullptr) column = find_column(schema.computed, id);
+      if (column != nullptr) bequest.patterns[column->name] = pattern;
+    }
+    memory.update({{"partitions", bequest.partitions}, {"names", bequest.patterns}});
+  }
+  table.lineage.append(kSeparator).append(memory.dump());
   return mask;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "connector/masking/mask.h"
 #include "connector/source.h"
 
@@ -15,19 +17,34 @@ class Masker {
 
   /// Takes the memory out of a stored lineage.
   void recall(std::string& lineage);
-  /// Gives the table the masked schema, any problem of that, and the memory. The mask is the one before for
+  /// Gives each table the masked schema, any problem of that, and the memory. Its mask is the one before for
   /// as long as the source's schema is.
-  std::shared_ptr<const Mask> mask(SourceTable& table);
+  std::vector<std::shared_ptr<const Mask>> mask_all(std::span<SourceTable> tables);
+  /// Goes on from what has been recalled, with a memory of its own.
+  [[nodiscard]] IsMasked is_masked() const;
   /// About the rules that have found no column.
   [[nodiscard]] Findings unused_rules() const;
 
  private:
+  /// What a table passes on to a partition that is detached from it.
+  struct Bequest {
+    std::set<std::string> partitions;
+    /// By each name that a masked column has had: the pattern of its rule.
+    std::map<std::string, std::string> patterns;
+  };
+
+  std::shared_ptr<const Mask> mask(SourceTable& table);
+  /// Null unless the table was a partition of one with a masked column.
+  [[nodiscard]] const Bequest* bequest_for(const SourceTable& table) const;
+  /// Returns why it cannot have all of those rules, if it cannot.
+  std::optional<Finding> inherit(const Bequest& bequest, const SourceTable& table);
   /// Why the table cannot go on, if a rule names it and none of its columns.
   [[nodiscard]] std::optional<Finding> mistyped_rule(const SourceTable& table) const;
 
   const ColumnRules& rules_;
   /// By the identity of a table and the id of a column: the pattern of a rule.
   std::map<std::string, std::map<std::uint32_t, std::string>> matched_;
+  std::map<std::string, Bequest> bequests_;
   std::map<TableName, std::shared_ptr<const Mask>> masks_;
 };
 

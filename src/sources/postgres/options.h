@@ -3,6 +3,7 @@
 #include <string>
 
 #include "clients/postgres/connect.h"
+#include "connector/source.h"
 #include "connector/table_filter.h"
 
 namespace tc::pgsource {
@@ -22,6 +23,8 @@ struct Options {
   /// For a target that keeps history. Changes then come even if their table needs a new copy, with the values
   /// of its former columns.
   bool keeps_history = false;
+  /// Null if no column is.
+  IsMasked is_masked;
 
   [[nodiscard]] bool owns_publication() const { return publication.empty(); }
   [[nodiscard]] std::string own_publication() const { return "twincommit_" + pipeline; }

@@ -43,8 +43,9 @@ class PostgresSource final : public Source {
       report.findings.append_range(catalog.findings);
       for (const ChosenTable& table : catalog.tables) {
         report.tables.push_back({.schema = std::make_shared<const Schema>(table.schema),
-                                 .identity = std::to_string(table.oid),
-                                 .problem = table.problem});
+                                 .identity = table.identity(),
+                                 .partitions = table.partitions(),
+                                 .problem = table.any_problem()});
       }
       return report;
     });
@@ -53,6 +54,8 @@ class PostgresSource final : public Source {
   void execute(const std::string& statement) override {
     Control(options_.endpoint, {}).with([&](pg::Connection& connection) { connection.run(statement); });
   }
+
+  void conceal(const IsMasked& is_masked) override { options_.is_masked = is_masked; }
 
   std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
     return open_capture(options_, Role::owner, state, stop);

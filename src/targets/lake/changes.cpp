@@ -163,7 +163,8 @@ class LogWriter {
     return {.op = op,
             .lsn = transactions_.back().second,
             .seq = draft_.take_seq(1),
-            .commit = &transactions_.back().first};
+            .commit = &transactions_.back().first,
+            .is_history = placing_.is_history};
   }
 
   void add(const Change& change) {

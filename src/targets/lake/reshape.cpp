@@ -162,6 +162,9 @@ class Plan {
                            ? Json()
                            : Json::parse(static_cast<const arrow::StringArray&>(*rescued).GetView(row));
       Json texts;
+      for (const auto& [name, text] : was.items()) {
+        if (name.starts_with("_tc_")) texts[name] = text;
+      }
       for (const auto& [column, origin] : std::views::zip(after_, origins_)) {
         if (!origin.rescued.empty()) texts[column.name] = origin.rescued;
         if (origin.column && !was.is_null() && was.contains(before_[*origin.column].name) &&

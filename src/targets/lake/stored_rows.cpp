@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t kRunBytes = 256 * kKiB;
 constexpr std::size_t kReplayMemoryBytes = 32 * kMiB;
 constexpr std::size_t kThreads = 2;
+constexpr std::size_t kMostEvents = 1U << 19U;
 
 /// A row of a log.
 struct Event {
@@ -29,10 +30,26 @@ struct Event {
   std::uint32_t row = 0;
 };
 
+using OnGone = std::function<void(const Event&)>;
+
+/// For some of a group's events, sorted. It keeps a key with very many updates from filling the memory.
+void drop_replaced_updates(std::vector<Event>& events, const OnGone& on_gone) {
+  auto kept = events.begin();
+  for (auto event = events.begin(); event != events.end(); ++event) {
+    const auto next = event + 1;
+    if (event->takes != 0 && event->gives != 0 && next != events.end() && next->key == event->key &&
+        next->takes != 0 && next->seq != event->seq) {
+      on_gone(*event);
+    } else {
+      *kept++ = *event;
+    }
+  }
+  events.erase(kept, events.end());
+}
+
 /// Passes on those of the sorted events that are no longer rows. A key that is inserted twice keeps both
 /// rows, as does an event that is there twice.
-template <class OnGone>
-void replay(std::span<const Event> events, OnGone on_gone) {
+void replay(std::span<const Event> events, const OnGone& on_gone) {
   std::vector<const Event*> live;
   const Event* last = nullptr;
   for (const Event& event : events) {
@@ -180,10 +197,19 @@ void StoredRows::keep_latest(std::int64_t after_seq, const std::filesystem::path
   std::mutex mutex;
   buckets.drain(kThreads, [&](const Buckets::Group& group) {
     std::vector<Event> events;
-    group([&](std::string_view entry) { events.push_back(from_bytes<Event>(entry)); });
-    std::ranges::sort(events, {}, [](const Event& event) { return std::tie(event.key, event.seq); });
-    const std::scoped_lock lock(mutex);
-    replay(events, [&](const Event& event) { files_[event.file].absent.add(event.row); });
+    const auto settle = [&](auto pass) {
+      std::ranges::sort(events, {}, [](const Event& event) { return std::tie(event.key, event.seq); });
+      const std::scoped_lock lock(mutex);
+      pass(events, [&](const Event& event) { files_[event.file].absent.add(event.row); });
+    };
+    std::size_t most = kMostEvents;
+    group([&](std::string_view entry) {
+      events.push_back(from_bytes<Event>(entry));
+      if (events.size() < most) return;
+      settle(drop_replaced_updates);
+      most = std::max(most, 2 * events.size());
+    });
+    settle(replay);
   });
 }
 

@@ -48,6 +48,8 @@ void append_with_rescued(const Schema& schema, std::span<const Cell> cells, std:
     const std::string text = exact != rescued.end() && exact->is_string() ? exact->get<std::string>() : "";
     if (!text.empty() && (!cell.has_value() || cell.value() == text)) {
       append_cell_with(to, [&] { append_rescued(column.kind, text, to); });
+    } else if (!text.empty()) {
+      append_cell(to, std::string(cell.value()) + '?');  // The two contradict each other.
     } else {
       to += cell.packed();
     }

@@ -173,6 +173,19 @@ std::vector<Oid> ChosenTable::leaf_oids() const {
          std::ranges::to<std::vector>();
 }
 
+std::vector<std::string> ChosenTable::partitions() const {
+  std::set<std::string> all;
+  for (const Level& level : leaves | std::views::transform(&Leaf::path) | std::views::join)
+    all.insert(std::to_string(level.relation));
+  return {all.begin(), all.end()};
+}
+
+std::optional<Finding> ChosenTable::any_problem() const {
+  const auto held =
+      std::ranges::find_if(leaves, [](const Leaf& leaf) { return !leaf.is_new && leaf.obstacle; });
+  return problem || held == leaves.end() ? problem : held->obstacle;
+}
+
 bool ChosenTable::has_new_leaves() const { return std::ranges::any_of(leaves, &Leaf::is_new); }
 
 Catalog CatalogReader::read(pg::Connection& connection) {

@@ -37,7 +37,7 @@ struct Leaf {
   std::string membership;
   Path path;
   bool is_published = false;
-  /// Why it could not be added to our publication.
+  /// Why it cannot be published. Unless it is new, that is the table's problem.
   std::optional<Finding> obstacle;
   /// The table's copy lacks it, and it is still to be loaded.
   bool is_new = false;
@@ -55,9 +55,14 @@ struct ChosenTable {
   std::vector<Leaf> leaves;
   std::optional<Finding> problem;
 
+  /// As in a SourceTable.
+  [[nodiscard]] std::string identity() const { return std::to_string(oid); }
+  [[nodiscard]] std::vector<std::string> partitions() const;
   [[nodiscard]] std::uint64_t estimated_bytes() const;
   [[nodiscard]] std::vector<Oid> leaf_oids() const;
   [[nodiscard]] bool has_new_leaves() const;
+  /// Its problem, or else the obstacle of a leaf that is not new.
+  [[nodiscard]] std::optional<Finding> any_problem() const;
 };
 
 /// One reading of the catalog.

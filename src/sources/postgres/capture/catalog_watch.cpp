@@ -103,11 +103,10 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
   const SourceTable& was = known.reported;
   // A table with a problem may be unreadable, and gets a new copy in any case.
   Continuation continued = continue_lineage(connection, table.problem ? "" : was.lineage, catalog, table);
-  for (const Leaf& leaf : table.leaves) {
-    if (!table.problem && !leaf.is_new) table.problem = leaf.obstacle;
-  }
+  table.problem = table.any_problem();
   SourceTable now{.schema = was.schema,
-                  .identity = std::to_string(table.oid),
+                  .identity = table.identity(),
+                  .partitions = table.partitions(),
                   .problem = table.problem,
                   .estimated_bytes = table.estimated_bytes()};
   if (!table.problem) {
@@ -198,6 +197,7 @@ std::vector<CatalogUpdate> CatalogWatch::note_loads(const std::vector<LeafLoad>&
              has_new_leaves_of(*found->second.table, *load.table);
     };
     if (!std::ranges::all_of(loads, is_current)) return {};
+    std::set<Oid> altered;
     for (const LeafLoad& load : loads) {
       auto& [reported, table, attached_by] = known_.at(load.schema->name);
       reported.hindrance = load.hindrance;
@@ -209,13 +209,15 @@ std::vector<CatalogUpdate> CatalogWatch::note_loads(const std::vector<LeafLoad>&
         leaf.is_new = false;
         leaf.arrival = load.arrival;
       }
+      // An open transaction may have written them, or truncated what were all of the leaves.
+      altered.insert_range(table->leaf_oids());
       table = loaded;
       reported.lineage = with_arrivals(reported.lineage, *table);
       reported.whole_from = whole_from(*table);
       reported.news =
           std::format("{} new partition(s) with {} rows were loaded alone", oids.size(), load.rows);
     }
-    queue_update({});
+    queue_update(std::move(altered));
     has_updates_ = false;
     return std::exchange(updates_, {});
   });

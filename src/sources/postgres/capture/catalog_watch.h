@@ -49,6 +49,9 @@ class CatalogWatch {
   /// Makes sure of a reading that sees all DDL up to that of a committed transaction.
   void see(Xid xid, const std::stop_token& stop);
 
+  /// Whether the last reading does.
+  [[nodiscard]] bool sees(Xid xid);
+
   [[nodiscard]] bool has_updates() const { return has_updates_; }
   /// Oldest first.
   [[nodiscard]] std::vector<CatalogUpdate> take_updates();
@@ -75,7 +78,6 @@ class CatalogWatch {
                        ChosenTable table, std::set<Oid>& altered);
   void read(pg::Connection& connection);
   void queue_update(std::set<Oid> altered);
-  [[nodiscard]] bool sees(Xid xid);
 
   Control& control_;
   const Options& options_;

@@ -5,6 +5,7 @@
 // transactions that the snapshot saw. The marker lies past the ATTACH, so that the default partition has let
 // go of any rows in that range.
 
+#include <map>
 #include <vector>
 
 #include "connector/source.h"
@@ -20,6 +21,8 @@ class LeafLoader {
   LeafLoader(CaptureParts parts, Snapshots& snapshots, std::stop_token stop)
       : parts_(parts), snapshots_(snapshots), stop_(std::move(stop)) {}
 
+  /// For each committed transaction that has changed a published table.
+  void pass(Xid xid);
   /// Writes a marker if a leaf waits for one. The log has been read up to `position`.
   void tend(Lsn position);
   /// For a marker that is about to be committed. The result must be adopted before that.
@@ -33,6 +36,10 @@ class LeafLoader {
   std::stop_token stop_;
   /// The last marker that was written.
   Lsn asked_ = 0;
+  /// By the memberships of the leaves that they are of.
+  std::map<std::string, Writers> writers_;
+  /// Those whose changes to a new leaf were passed over, and which may not be visible yet.
+  std::vector<Xid> passed_;
   int failures_ = 0;
   Clock::time_point next_try_;
 };

@@ -160,6 +160,7 @@ void LogFollower::feed(std::string_view message) {
   last_commit_us_ = ended->commit.time_us;
   if (ended->may_follow_ddl) parts_.catalog.see(xid, stop_);
   if (parts_.catalog.has_updates()) adopt(parts_.catalog.take_updates(), *ended);
+  if (leaves_ && !ended->relations.empty()) leaves_->pass(xid);
   if (must_reread_ || !is_new(*ended) || ended->is_empty) return sink_->abort(xid);
   if (leaves_ && ended->is_marker) adopt(leaves_->load(ended->commit, *sink_));
   position_ = lsn_of(ended->commit.position);

@@ -39,7 +39,7 @@ std::map<TableName, std::string> alter(pg::Connection& connection, const std::st
 std::vector<TableName> unpublished_leaves(const ChosenTable& table) {
   std::vector<TableName> names;
   for (const Leaf& leaf : table.leaves) {
-    if (!table.problem && leaf.relation.listing == 0) names.push_back(leaf.relation.name);
+    if (!table.problem && !leaf.obstacle && leaf.relation.listing == 0) names.push_back(leaf.relation.name);
   }
   return names;
 }
@@ -76,7 +76,7 @@ Catalog publish_and_read(pg::Connection& connection, const Options& options, Rol
   }
   for (ChosenTable& table : catalog.tables) {
     for (Leaf& leaf : table.leaves) {
-      if (leaf.relation.listing != 0) continue;
+      if (leaf.relation.listing != 0 || leaf.obstacle) continue;
       const TableName& name = leaf.relation.name;
       leaf.obstacle = {.cause = std::format("{} is not published yet. {}", name.text(), refused[name]),
                        .fix = "End any long lock on it. Publishing is tried again every few seconds."};

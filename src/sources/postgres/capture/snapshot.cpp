@@ -27,28 +27,30 @@ struct Part {
 
 /// Waits for the transactions that have written to the table by now. What they wrote before the table was
 /// published is not in the log, and one whose commit was already read may not be visible yet.
-void wait_for_writers(pg::Connection& connection, const ChosenTable& table, Writers how,
+void wait_for_writers(pg::Connection& connection, const ChosenTable& table, Writers& writers,
                       const std::stop_token& stop) {
-  const std::string writers = connection
-                                  .query(R"sql(
+  if (!writers.xids)
+    writers.xids = connection
+                       .query(R"sql(
     WITH l AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
     SELECT array_agg(DISTINCT x.transactionid::text) AS xids FROM l JOIN l x USING (virtualtransaction)
     WHERE l.relation = ANY ($1::oid[]) AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
       AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
       AND x.locktype = 'transactionid' AND x.mode = 'ExclusiveLock')sql",
-                                         {pg::array_text(table.leaf_oids())})
-                                  .front()
-                                  .text("xids");
-  Interval patience(how == Writers::long_wait ? kLongestWaitForWriters : 500ms);
-  for (int tries = 1; !writers.empty(); ++tries) {
+                              {pg::array_text(table.leaf_oids())})
+                       .front()
+                       .text("xids");
+  const std::string xids = writers.xids.value_or("");
+  Interval patience(writers.patience);
+  for (int tries = 1; !xids.empty(); ++tries) {
     const pg::Result open = connection.query(
         "SELECT coalesce('process ' || pid, 'a prepared transaction') AS who FROM pg_locks "
         "WHERE transactionid = ANY ($1::xid[]) AND mode = 'ExclusiveLock' LIMIT 1",
-        {writers});
+        {xids});
     if (open.empty()) return;
     if (patience.due()) {
       // Only a commit that waits for a standby stays invisible for this long.
-      if (how == Writers::published &&
+      if (writers.are_published &&
           connection.run("SHOW synchronous_standby_names").front().text("synchronous_standby_names").empty())
         return;
       throw Error(
@@ -59,6 +61,11 @@ void wait_for_writers(pg::Connection& connection, const ChosenTable& table, Writ
     }
     sleep_for(backoff(tries, 1ms, 200ms), stop);
   }
+}
+
+/// A table or its schema has been dropped or renamed since the catalog was read.
+bool is_gone(const pg::ServerError& error) {
+  return error.sqlstate() == pg::sqlstate::kUndefinedTable || error.sqlstate() == "3F000";
 }
 
 /// Locking comes before the snapshot is taken, since TRUNCATE and rewrites do not heed snapshots.
@@ -169,7 +176,7 @@ class Snapshots::Reader {
 
 class Snapshots::Taken final : public TableSnapshot {
  public:
-  Taken(Snapshots& owner, std::shared_ptr<const ChosenTable> table, Writers writers, std::stop_token stop)
+  Taken(Snapshots& owner, std::shared_ptr<const ChosenTable> table, Writers& writers, std::stop_token stop)
       : owner_(owner),
         table_(std::move(table)),
         stop_(std::move(stop)),
@@ -201,8 +208,8 @@ class Snapshots::Taken final : public TableSnapshot {
     if (parts_.size() == 1) return read_with(leader_->connection(), parts_[part], native, sink);
     // The import fails once the leader is gone. Until then its lock keeps the table as it is.
     Reader reader(owner_, stop_);
-    reader.connection().run(begin_and_lock({parts_[part].leaf->relation.name}));
     try {
+      reader.connection().run(begin_and_lock({parts_[part].leaf->relation.name}));
       reader.connection().run("SET TRANSACTION SNAPSHOT " + pg::literal(name_));
     } catch (const pg::ServerError&) {
       throw altered_at_copy(table_->schema);  // The leader has given way to DDL.
@@ -271,7 +278,8 @@ std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, const std::st
     table = parts_.catalog.find(*schema);
   }
   if (!table) throw altered_at_copy(*schema);
-  std::unique_ptr<Snapshot> snapshot = take(table, is_owner ? Writers::long_wait : Writers::published, stop);
+  Writers writers{.patience = is_owner ? kLongestWaitForWriters : 500ms, .are_published = !is_owner};
+  std::unique_ptr<Snapshot> snapshot = take(table, writers, stop);
   // A leaf that is seen later is loaded after `whole_from`.
   const std::shared_ptr<const ChosenTable> now = parts_.catalog.find(*schema);
   if (!now || now->leaf_oids() != table->leaf_oids() ||
@@ -280,9 +288,15 @@ std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, const std::st
   return snapshot;
 }
 
-std::unique_ptr<TableSnapshot> Snapshots::take(std::shared_ptr<const ChosenTable> table, Writers writers,
-                                               const std::stop_token& stop) {
-  return std::make_unique<Taken>(*this, std::move(table), writers, stop);
+std::unique_ptr<TableSnapshot> Snapshots::take(const std::shared_ptr<const ChosenTable>& table,
+                                               Writers& writers, const std::stop_token& stop) {
+  try {
+    return std::make_unique<Taken>(*this, table, writers, stop);
+  } catch (const pg::ServerError& error) {
+    if (!is_gone(error)) throw;
+    parts_.catalog.try_refresh();
+    throw altered_at_copy(table->schema);
+  }
 }
 
 void Snapshots::give_way() {

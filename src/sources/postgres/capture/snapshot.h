@@ -9,6 +9,7 @@
 
 #include "clients/postgres/pool.h"
 #include "connector/source.h"
+#include "io/clock.h"
 #include "sources/postgres/capture/parts.h"
 
 namespace tc::pgsource {
@@ -19,12 +20,13 @@ class TableSnapshot : public Snapshot {
   [[nodiscard]] virtual const std::string& transactions() const = 0;
 };
 
-/// What to do about the open transactions that have written to a table.
-enum class Writers : std::uint8_t {
-  long_wait,
-  brief_wait,
-  /// The table was published before they wrote.
-  published,
+/// The open transactions that have written to a table, for which a snapshot waits.
+struct Writers {
+  Duration patience{};
+  /// The table was published before they wrote, so only a commit that is not yet visible matters.
+  bool are_published = false;
+  /// Found at the first try. Those that write later are not waited for.
+  std::optional<std::string> xids;
 };
 
 /// Safe on any thread. Must outlive its snapshots.
@@ -34,8 +36,8 @@ class Snapshots {
 
   /// Of a whole table. It waits for new leaves to be loaded, so that the snapshot holds all loads or none.
   [[nodiscard]] std::unique_ptr<Snapshot> take(const SchemaPtr& schema, const std::stop_token& stop);
-  [[nodiscard]] std::unique_ptr<TableSnapshot> take(std::shared_ptr<const ChosenTable> table, Writers writers,
-                                                    const std::stop_token& stop);
+  [[nodiscard]] std::unique_ptr<TableSnapshot> take(const std::shared_ptr<const ChosenTable>& table,
+                                                    Writers& writers, const std::stop_token& stop);
   /// Ends the copies that DDL waits for, since the application's writes queue up behind that DDL.
   void give_way();
 

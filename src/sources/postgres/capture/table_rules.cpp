@@ -74,6 +74,31 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
   }
 }
 
+void conceal(const IsMasked& is_masked, const Relation& root, ChosenTable& table) {
+  const Schema& schema = table.schema;
+  std::set<std::uint32_t> masked;
+  for (const Column& column : schema.columns) {
+    if (is_masked(table.identity(), schema.name, column)) masked.insert(column.id);
+  }
+  // Any column may have taken the name of a masked one that is gone.
+  const bool has_lost_one =
+      std::ranges::any_of(std::views::iota(1U, root.attribute_count + 1), [&](std::uint32_t id) {
+        return !table.stamps.contains(id) && is_masked(table.identity(), schema.name, {.id = id});
+      });
+  if (masked.empty() && !has_lost_one) return;
+  for (Leaf& leaf : table.leaves) {
+    for (Layout::Field& field : leaf.fields)
+      field.is_masked = has_lost_one || (field.column < schema.columns.size() &&
+                                         masked.contains(schema.columns[field.column].id));
+    for (Level& level : leaf.path) {
+      if (!level.condition.empty() &&
+          std::ranges::any_of(Bounds::Condition::parse(level.condition).columns,
+                              [&](std::uint32_t id) { return masked.contains(id); }))
+        level.condition.clear();
+    }
+  }
+}
+
 void make_formulas(const TableRules& rules, ChosenTable& table) {
   std::map<std::size_t, std::shared_ptr<const Formula>> latest;
   for (Leaf& leaf : table.leaves) {
@@ -245,14 +270,50 @@ std::optional<Finding> publication_problem(const TableRules& rules, const Chosen
            publication, pg::identifier(table.schema.name))});
 }
 
+std::optional<Finding> problem_of(const TableRules& rules, const ChosenTable& table) {
+  for (const auto find_problem : {shape_problem, rights_problem, publication_problem}) {
+    if (auto problem = find_problem(rules, table)) return problem;
+  }
+  return std::nullopt;
+}
+
+/// Why a leaf cannot join a table whose key is already chosen.
+std::optional<Finding> obstacle_of(const TableRules& rules, const Schema& schema, const Leaf& leaf) {
+  const ChosenTable alone{.schema = schema, .leaves = {leaf}};
+  if (auto problem = problem_of(rules, alone)) return problem;
+  return for_leaves(
+      alone,
+      [&](const Leaf& one) {
+        return !std::ranges::all_of(schema.key,
+                                    [&](std::size_t column) { return identifies(one, schema, column); });
+      },
+      {.cause = "the replica identity of a new partition lacks the table's key.",
+       .fix = "Have whole rows logged:"},
+      [](const Relation& one) {
+        return std::format("ALTER TABLE {} REPLICA IDENTITY FULL", pg::identifier(one.name));
+      });
+}
+
 }  // namespace
 
 void TableRules::describe(const Relation& root, ChosenTable& table) const {
   describe_columns(*this, root, table);
+  if (options.is_masked) conceal(options.is_masked, root, table);
   if (options.evaluates_generated) make_formulas(*this, table);
-  choose_key(root, table);
-  for (const auto find_problem : {shape_problem, rights_problem, publication_problem}) {
-    if (!table.problem) table.problem = find_problem(*this, table);
+  const auto published = std::ranges::count_if(table.leaves, &Leaf::is_published);
+  if (published == 0 || published == std::ssize(table.leaves)) {
+    choose_key(root, table);
+    table.problem = problem_of(*this, table);
+    return;
+  }
+  // A partition that has just been made may lack its identity or its grants. The others go on meanwhile.
+  ChosenTable known = table;
+  std::erase_if(known.leaves, std::not_fn(&Leaf::is_published));
+  choose_key(root, known);
+  table.schema.key = known.schema.key;
+  table.problem = problem_of(*this, known);
+  for (Leaf& leaf : table.leaves) {
+    if (!leaf.is_published) leaf.obstacle = obstacle_of(*this, table.schema, leaf);
   }
 }
 

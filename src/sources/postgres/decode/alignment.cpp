@@ -134,12 +134,22 @@ std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn com
   return aligned;
 }
 
-Layout align_by_names(std::string_view body, const Layout& layout, const Charset& charset) {
+std::optional<Layout> align_by_names(std::string_view body, const Layout& layout, const Charset& charset) {
   const Schema& schema = *layout.schema;
   WireReader wire(body);
   read_head(wire);
+  const std::vector<Sent> sent = read_columns(wire, charset);
+  // Where no column before it was ever dropped, its place tells which one it is.
+  std::uint32_t place = 0;
+  for (const Field& field : layout.fields) {
+    place += field.dropped == 0 ? 1 : 0;
+    if (field.is_masked &&
+        (field.number != place ||
+         (place <= sent.size() && sent[place - 1].name != schema.columns[field.column].name)))
+      return std::nullopt;
+  }
   Layout aligned{.schema = layout.schema, .paths = layout.paths};
-  for (const Sent& column : read_columns(wire, charset)) {
+  for (const Sent& column : sent) {
     const auto field = std::ranges::find_if(layout.fields, [&](const Field& one) {
       return one.dropped == 0 && schema.columns[one.column].name == column.name &&
              keeps_values(column.type, one.type) &&

@@ -18,6 +18,8 @@ namespace tc::pgsource {
                                           const Charset& charset);
 
 /// For rows that cannot be read as the table's, but belong in its history: goes by the names in the message.
-[[nodiscard]] Layout align_by_names(std::string_view body, const Layout& layout, const Charset& charset);
+/// Nothing if a masked column may have had another name.
+[[nodiscard]] std::optional<Layout> align_by_names(std::string_view body, const Layout& layout,
+                                                   const Charset& charset);
 
 }  // namespace tc::pgsource

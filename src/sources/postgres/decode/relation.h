@@ -42,6 +42,8 @@ struct Layout {
     bool is_versioned = false;
     /// Part of the replica identity.
     bool identifies = false;
+    /// As for Source::conceal.
+    bool is_masked = false;
     /// Commits before the first may lack it. With the second it has no column, and commits before may have
     /// it.
     Lsn added = 0;

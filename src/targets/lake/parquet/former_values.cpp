@@ -4,6 +4,7 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "model/value_text.h"
 #include "targets/lake/parquet/column_encoder.h"
@@ -43,13 +44,19 @@ std::optional<PlacedValue> try_column(const Column& source, const LakeSchema& sc
 
 }  // namespace
 
-std::optional<PlacedValue> place_value(const LakeSchema& schema, std::string_view name,
-                                       std::string_view text) {
-  // The latest successor first.
-  for (std::size_t at = schema.rescued(); at-- > schema.first_former();) {
-    if (!is_called(schema.columns()[at], name)) continue;
-    if (auto placed = try_column({.kind = schema.columns()[at].kind}, schema, at, text)) return placed;
+std::optional<PlacedValue> place_value(const LakeSchema& schema, std::string_view name, std::string_view text,
+                                       std::span<const Cell> logged, bool is_history) {
+  std::vector<PlacedValue> places;
+  for (std::size_t at = schema.first_former(); at < schema.rescued(); ++at) {
+    const LakeColumn& column = schema.columns()[at];
+    const bool is_anothers = column.name != name &&
+                             std::ranges::contains(logged | std::views::stride(2), column.name, &Cell::value);
+    if (!is_called(column, name) || is_anothers) continue;
+    if (auto placed = try_column({.kind = column.kind}, schema, at, text))
+      places.push_back(std::move(*placed));
   }
+  if (places.size() == 1) return std::move(places.front());
+  if (!places.empty() || !is_history) return std::nullopt;
   const std::vector<Column>& columns = schema.source().columns;
   const auto same = std::ranges::find(columns, name, &Column::name);
   if (same == columns.end()) return std::nullopt;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "model/row.h"
 #include "targets/lake/parquet/columns.h"
 
 namespace tc::lake {
@@ -16,8 +17,11 @@ struct PlacedValue {
   std::string cell;
 };
 
-/// The column of that name, or a successor of it, that holds the value exactly. Former columns come first.
+/// The one former column of that name, or a successor of it, that holds the value exactly. `logged` has the
+/// names and values of all such columns of the row. If the value is of history from before a copy, the
+/// present column of that name will do.
 [[nodiscard]] std::optional<PlacedValue> place_value(const LakeSchema& schema, std::string_view name,
-                                                     std::string_view text);
+                                                     std::string_view text, std::span<const Cell> logged,
+                                                     bool is_history);
 
 }  // namespace tc::lake

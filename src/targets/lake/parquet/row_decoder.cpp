@@ -192,7 +192,10 @@ bool RowDecoder::append_exact(std::size_t column, std::int64_t row, std::string&
     std::string text;
     append_value(column, row, value);
     if (kind != Kind::decimal) append_text(kind, value, text);
-    if (text != *exact && !text.starts_with("0001-01-01") && !text.starts_with("9999-12-31")) return false;
+    if (text != *exact && !text.starts_with("0001-01-01") && !text.starts_with("9999-12-31")) {
+      append_cell(to, value + '?');  // The two contradict each other.
+      return true;
+    }
   }
   std::string value;
   append_rescued(kind, *exact, value);

@@ -21,7 +21,7 @@ class RowDecoder {
 
  private:
   void append_value(std::size_t column, std::int64_t row, std::string& to) const;
-  /// False unless the row has a rescued value there, and what stands in for it.
+  /// False unless the row has a rescued value there.
   bool append_exact(std::size_t column, std::int64_t row, std::string& to) const;
 
   const LakeSchema& schema_;

@@ -39,8 +39,7 @@ void RowEncoder::add(std::span<const Cell> cells, const LogEntry& entry, StoredR
   const std::span<const Cell> former = cells.subspan(schema_.source().columns.size());
   cells = cells.first(cells.size() - former.size());
   cells_.append_range(cells);
-  for (std::size_t at = 0; at < former.size() && !identity_only_; at += 2)
-    add_former(former[at].value(), former[at + 1]);
+  if (!identity_only_) add_former(former, entry.is_history);
   for (std::size_t column = 0; stored.columns != nullptr && column < cells.size(); ++column) {
     if (cells[column].is_unchanged()) bytes_ += stored_bytes((*stored.columns)[column], stored.row);
   }
@@ -48,22 +47,22 @@ void RowEncoder::add(std::span<const Cell> cells, const LogEntry& entry, StoredR
   stored_.push_back(stored);
 }
 
-void RowEncoder::add_former(std::string_view name, Cell value) {
-  std::optional<PlacedValue> placed =
-      value.is_undecodable() ? std::nullopt : place_value(schema_, name, value.value());
-  if (!placed) {
-    rescued_[rows()][std::string(name)] =
-        value.is_undecodable() ? undecodable_text(Kind::text, value.value()) : std::string(value.value());
-    return;
-  }
-  const std::string& cell = former_[placed->column][rows()] = std::move(placed->cell);
+void RowEncoder::add_former(std::span<const Cell> logged, bool is_history) {
   const std::size_t width = schema_.source().columns.size();
-  if (placed->column >= width) return;
-  Cell& own = cells_[(rows() * width) + placed->column];
-  if (own.has_value()) {
-    rescued_[rows()][std::string(name)] = value.value();
-  } else {
-    own = Cell(cell.data());
+  for (std::size_t at = 0; at < logged.size(); at += 2) {
+    const std::string_view name = logged[at].value();
+    const Cell value = logged[at + 1];
+    std::optional<PlacedValue> placed =
+        value.is_undecodable() ? std::nullopt : place_value(schema_, name, value.value(), logged, is_history);
+    Cell* own = placed && placed->column < width ? &cells_[(rows() * width) + placed->column] : nullptr;
+    if (placed && (own == nullptr || !own->has_value())) {
+      const auto [cell, is_free] = former_[placed->column].try_emplace(rows(), std::move(placed->cell));
+      if (own != nullptr) *own = Cell(cell->second.data());
+      if (is_free) continue;
+    }
+    // Under its bare name it would pass for the value of a column that has that name now, or gets it later.
+    rescued_[rows()][std::string("_tc_former.").append(name)] =
+        value.is_undecodable() ? undecodable_text(Kind::text, value.value()) : std::string(value.value());
   }
 }
 

@@ -17,6 +17,8 @@ struct LogEntry {
   std::int64_t seq = 0;
   /// Null for the rows of a copy.
   const Commit* commit = nullptr;
+  /// A copy follows it.
+  bool is_history = false;
 };
 
 /// A row that the lake has, from which unchanged cells are taken. The batch has an array for each column of
@@ -53,7 +55,7 @@ class RowEncoder {
   ArrayPtr encode(std::size_t column, ColumnEncoder& encoder, std::uint64_t& rescued_count);
   /// False if the lake does not have the value of an unchanged cell.
   bool append_stored(std::size_t column, std::size_t row, ColumnEncoder& encoder);
-  void add_former(std::string_view name, Cell value);
+  void add_former(std::span<const Cell> logged, bool is_history);
   void encode_former(std::vector<ArrayPtr>& arrays);
   void encode_log(std::vector<ArrayPtr>& arrays) const;
 
