@@ -63,7 +63,10 @@ void Applier::begin_transaction(const Change& header) {
   cursor_ = header.after;
   if (!batch_.is_open) {
     batch_ = {.is_open = true, .deadline = Clock::now() + context_.settings.batch.flush_interval};
-    context_.monitor.update([&](Status& status) { status.behind_since_us = current_.time_us; });
+    context_.monitor.update([&](Status& status) {
+      status.behind_since_us = current_.time_us;
+      status.stalled_since_us.reset();
+    });
   }
   is_counted_ = false;
 }

@@ -63,6 +63,8 @@ struct Counters {
 
 struct Status {
   std::string pipeline;
+  /// A digest of where its source and target are, since two pipelines can have one name.
+  std::string place;
   RunState state = RunState::starting;
   /// False if it was made from the checkpoint.
   bool is_live = true;
@@ -73,6 +75,8 @@ struct Status {
   LogGauges log;
   /// When the oldest commit that is read but not yet applied happened, in microseconds since 1970.
   std::optional<std::int64_t> behind_since_us;
+  /// Since when the log has been well ahead with no commit coming from it.
+  std::optional<std::int64_t> stalled_since_us;
   /// Why it is reconnecting.
   std::optional<Finding> error;
   std::map<TableName, TableStatus> tables;
@@ -92,8 +96,7 @@ struct Status {
 /// The status of this process, for any thread to read or change.
 class Monitor {
  public:
-  explicit Monitor(std::string pipeline, Duration commit_interval = {})
-      : status_{.pipeline = std::move(pipeline), .commit_interval = commit_interval} {}
+  explicit Monitor(Status first) : status_(std::move(first)) {}
 
   template <std::invocable<Status&> Change>
   void update(Change change) {

@@ -26,6 +26,18 @@ bool starts_anew(const PipelineState& state) {
   });
 }
 
+/// A source gives a commit every few seconds while its log is this far ahead, unless it is stuck.
+constexpr std::int64_t kStalledBytes = kMiB;
+
+void show_gauges(const LogGauges& gauges, Status& status) {
+  if (status.behind_since_us || gauges.lag_bytes < kStalledBytes) {
+    status.stalled_since_us.reset();
+  } else if (!status.stalled_since_us) {
+    status.stalled_since_us = now_ms() * 1000;
+  }
+  status.log = gauges;
+}
+
 /// Passes resync requests from the lease's thread to the one that applies.
 class Inbox {
  public:
@@ -85,10 +97,12 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
         if (error.kind() != ErrorKind::transient) throw;
         if (once && (!has_run_ || Clock::now() - first_failure > kPatienceOnce)) throw;
         log::warning(std::format("{} Trying again.", error.what()), {.fix = error.fix()});
+        const LogGauges gauges = has_target_ ? LogGauges() : gauges_without_capture();
         monitor_.update([&](Status& status) {
           status.state = RunState::reconnecting;
           status.error = Finding{.cause = error.what(), .fix = error.fix()};
-          status.log = {};
+          status.log = gauges;
+          status.stalled_since_us.reset();
           ++status.counters.reconnects;
         });
         sleep_for(backoff(failures, 100ms, 5s), stop);
@@ -103,8 +117,10 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
 std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_up,
                                                  const std::stop_token& stop) {
   FaultGroup group(stop);
+  has_target_ = false;
   const std::unique_ptr<Writer> writer = wait_for_ownership(give_up, group.token());
   if (!writer) return {};
+  has_target_ = true;
   Inbox inbox;
   const GroupThread lease(group, every(kRenewal, group, [&] { inbox.put(writer->renew()); }));
 
@@ -156,7 +172,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
     while (true) {
       const LogGauges gauges = capture->tend();
       monitor_.update([&](Status& status) {
-        status.log = gauges;
+        show_gauges(gauges, status);
         status.counters.spilled_bytes = budget_.spilled_bytes;
         status.counters.rescued_values += writer->take_rescued_count();
       });
@@ -174,6 +190,12 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   return tables.left_behind();
 }
 
+LogGauges Pipeline::gauges_without_capture() try {
+  return {.retained_bytes = source_.gauges({}).retained_bytes};
+} catch (const Error&) {
+  return {};
+}
+
 std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, const std::stop_token& stop) {
   const auto start = Clock::now();
   bool is_standby = false;
@@ -186,6 +208,7 @@ std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, cons
                         : "Another instance runs the pipeline. Standing by.");
       monitor_.update([](Status& status) {
         status = {.pipeline = status.pipeline,
+                  .place = status.place,
                   .state = RunState::standby,
                   .start = status.start,
                   .commit_interval = status.commit_interval,

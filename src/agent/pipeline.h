@@ -42,6 +42,8 @@ class Pipeline {
   std::vector<TableRecord> run_connected(bool once, const GiveUp& give_up, const std::stop_token& stop);
   [[nodiscard]] std::unique_ptr<Writer> wait_for_ownership(const GiveUp& give_up,
                                                            const std::stop_token& stop);
+  /// For while the target is down, and the log piles up.
+  [[nodiscard]] LogGauges gauges_without_capture();
   void admit_new_pipeline(const std::stop_token& stop);
   void undo_start() noexcept;
 
@@ -56,6 +58,8 @@ class Pipeline {
   /// This process created the pipeline, which has yet to store its first checkpoint.
   bool is_unborn_ = false;
   bool has_run_ = false;
+  /// The last try got as far as the target.
+  bool has_target_ = false;
   /// Every table is to be copied, and the log is read only for the sake of their history.
   bool spares_log_ = false;
   bool has_found_gap_ = false;

@@ -9,6 +9,7 @@
 #include "agent/preflight.h"
 #include "agent/verify/verifier.h"
 #include "cli/signals.h"
+#include "clients/postgres/sql.h"
 #include "connector/masking/masked_source.h"
 #include "io/log.h"
 #include "observe/mcp.h"
@@ -21,12 +22,34 @@
 namespace tc {
 namespace {
 
+/// Before anything is known of the pipeline.
+Status first_status(const Config& config) {
+  std::string places = pg::without_password(config.source.endpoint.url) + '\n';
+  if (const auto* lake = std::get_if<lake::Options>(&config.target)) {
+    places += lake->account ? lake->account->endpoint + '/' + lake->account->container
+                            : std::filesystem::absolute(lake->root).lexically_normal().string();
+    places += lake->path;
+  } else {
+    places += pg::without_password(std::get<pgtarget::Options>(config.target).endpoint.url);
+  }
+  return {.pipeline = config.settings.pipeline,
+          .place = std::format("{:08x}", pg::stable_hash(places)),
+          .commit_interval = config.settings.batch.flush_interval};
+}
+
+Status stopped_status(const Config& config) {
+  Status status = first_status(config);
+  status.state = RunState::stopped;
+  status.is_live = false;
+  return status;
+}
+
 /// A pipeline with the source and target that the configuration names.
 struct Assembly {
   explicit Assembly(const Config& config)
       : source(with_column_rules(pgsource::make_source(config.source), config.columns)),
         target(std::visit([](const auto& options) { return make_target(options); }, config.target)),
-        monitor(config.settings.pipeline, config.settings.batch.flush_interval),
+        monitor(first_status(config)),
         pipeline(*source, *target, config.settings, monitor) {}
 
   std::unique_ptr<Source> source;
@@ -86,10 +109,8 @@ bool run_fixes(Side& side, std::string_view name, const Findings& findings, std:
 Status stored_status(const Config& config) {
   const Assembly parts(config);
   const PipelineState state = parts.target->load({}).value_or(PipelineState());
-  Status status{.pipeline = config.settings.pipeline,
-                .state = state.is_owned ? RunState::running : RunState::stopped,
-                .is_live = false,
-                .commit_interval = config.settings.batch.flush_interval};
+  Status status = stopped_status(config);
+  if (state.is_owned) status.state = RunState::running;
   for (const TableRecord& record : state.tables) {
     TableStatus table = TableStatus::of(record);
     const bool was_interrupted = table.state == TableState::copying || table.state == TableState::catching_up;
@@ -100,6 +121,11 @@ Status stored_status(const Config& config) {
   status.position = parts.source->describe(state.checkpoint.position);
   try {
     status.log = parts.source->gauges(state.checkpoint);
+    // With no log kept for it there is a gap, which the check puts into words.
+    const Findings findings =
+        status.log.retained_bytes > 0 ? Findings() : parts.source->check(state, {}).findings;
+    if (const auto gap = std::ranges::find(findings, false, &Finding::is_warning); gap != findings.end())
+      status.error = *gap;
   } catch (const Error& error) {
     status.error = Finding{.cause = error.what(), .fix = error.fix()};
   }
@@ -109,8 +135,8 @@ Status stored_status(const Config& config) {
 /// From the running instance, or else from the checkpoint.
 std::string current_status(const Config& config) {
   std::optional<std::string> status = fetch_status(config.metrics);
-  return status && speaks_for(*status, config.settings.pipeline) ? std::move(*status)
-                                                                 : status_json(stored_status(config));
+  return status && speaks_for(*status, first_status(config)) ? std::move(*status)
+                                                             : status_json(stored_status(config));
 }
 
 std::vector<TableName> resolve(const std::vector<std::string>& patterns,
@@ -171,7 +197,9 @@ int check_command(const Config& config, bool fix) {
   print_findings(checked.target, "target");
   if (const std::string advice = parts.target->advice(); !advice.empty()) std::println("{}", advice);
   if (!checked.passed()) {
-    std::println("The check failed.{}", fix ? "" : " `twincommit check --fix` runs any statements shown.");
+    std::println("The check failed.{}",
+                 fix ? " Any statements still shown need a role with more rights, such as the owner."
+                     : " `twincommit check --fix` runs any statements shown.");
     return kFailed;
   }
   std::println("The check passed: {} table{} can be replicated.", checked.tables,
@@ -210,12 +238,12 @@ int mcp_command(const Config& config) {
     try {
       return current_status(config);
     } catch (const Error& error) {
-      return status_json(
-          {.pipeline = config.settings.pipeline,
-           .state = RunState::stopped,
-           .is_live = false,
-           .error = Finding{.cause = std::format("The checkpoint cannot be read. {}", error.what()),
-                            .fix = error.fix()}});
+      Status unknown = stopped_status(config);
+      unknown.error = {
+          .cause = std::format("The checkpoint cannot be read, nor whether an instance runs elsewhere. {}",
+                               error.what()),
+          .fix = error.fix()};
+      return status_json(unknown);
     }
   };
   const auto check_source = [&] {

@@ -78,9 +78,10 @@ void complete(InitOptions& options) {
 std::string database_keys(const std::string& url, const std::string& variable,
                           std::vector<std::string>& secrets) {
   const std::string bare = pg::without_password(url);
-  if (bare.contains("sslpassword")) {
-    throw wrong("A URL has an sslpassword, which would be written to the file.",
-                "Leave it out, and then add sslpassword=${NAME} to the URL in the file.");
+  for (const char* secret : {"sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"}) {
+    if (!bare.contains(secret)) continue;
+    throw wrong(std::format("A URL has the secret {}, which would be written to the file.", secret),
+                std::format("Leave it out, and then add {}=${{NAME}} to the URL in the file.", secret));
   }
   if (bare != url) secrets.push_back(variable);
   return std::format(
@@ -114,6 +115,10 @@ std::string target_keys(const InitOptions& options, std::vector<std::string>& se
     return database_keys(place, "TARGET_PASSWORD", secrets) +
            "  # table: \"{schema}.{table}\"  # where each table goes\n";
   if (place.starts_with('~')) throw wrong("The target's folder starts with ~.", "Write its whole path.");
+  if (!place.contains("://") && !place.starts_with('/') && !place.starts_with('.') && place.contains(':')) {
+    throw wrong("The target looks like a URL, but lacks its start.",
+                "Write postgresql://user@host/database, or start a folder with / or ./.");
+  }
   const std::string format = absl::AsciiStrToLower(options.format);
   const std::string mode = !options.mode.empty() ? options.mode : format == "parquet" ? "append" : "merge";
   return (place.contains("://")
@@ -167,7 +172,10 @@ void write_config(const std::filesystem::path& file, InitOptions options) {
   File(file, O_WRONLY | O_CREAT | O_TRUNC, 0666, "Name a file that this user can write, with -c.")
       .append(text);
 
-  std::println("Wrote {}.", file.string());
+  std::println("Wrote {}, with {} as the target.", file.string(),
+               is_database(options.target)      ? "a database"
+               : options.target.contains("://") ? "Azure"
+                                                : "a local folder");
   for (const std::string& variable : secrets)
     std::println("It holds no password: set the environment variable {} to that.", variable);
   const std::string flag = file == "twincommit.yaml" ? "" : " -c " + file.string();

@@ -143,6 +143,14 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    // One may be a URL with its password.
+    std::string words;
+    for (const std::string& word : app.remaining(/*recurse=*/true))
+      words += ' ' + (word.find_first_of(":=") == std::string::npos
+                          ? word
+                          : word.substr(0, word.find_first_of(":=")) + "...");
+    throw tc::Error(tc::ErrorKind::usage, "This was not expected:" + words, "See `twincommit --help`.");
   } catch (const CLI::ParseError& error) {
     throw tc::Error(tc::ErrorKind::usage, error.what(), "See `twincommit --help`.");
   }

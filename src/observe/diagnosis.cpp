@@ -11,9 +11,9 @@
 namespace tc {
 namespace {
 
-/// Beyond the time for which a batch may stay open.
-constexpr double kUsualLagSeconds = 10;
-constexpr std::int64_t kUsualLogBytes = 1024 * kMiB;
+/// Beyond the time for which a batch may stay open. The page has the same limits.
+constexpr double kUsualLagSeconds = 30;
+constexpr std::int64_t kUsualLogBytes = std::int64_t{10} * 1024 * kMiB;
 constexpr std::size_t kMostTables = 20;
 
 std::string text(const Json& object, const char* key) { return object.at(key); }
@@ -25,23 +25,29 @@ T number(const Json& object, const char* key) {
 
 void judge_instance(const Json& status, Findings& findings) {
   const std::string state = text(status, "state");
+  if (const Json& error = status.at("error"); !error.is_null())
+    findings.push_back({.cause = text(error, "cause"), .fix = text(error, "fix")});
   if (state == "stopped") {
-    findings.push_back({.cause = "Nothing is running: no instance owns the pipeline.",
-                        .fix = "Start `twincommit run`. If it ended by itself, its last log line says why."});
+    findings.push_back({.cause = "Nothing is running.",
+                        .fix =
+                            "Start `twincommit run`. If it ended by itself, its last log line says why, and "
+                            "`twincommit check` tests the target too."});
   } else if (status.at("uptime_seconds").is_null()) {
-    findings.push_back({.cause =
-                            "An instance owns the pipeline, but does not answer at metrics_addr. This is "
-                            "from its checkpoint.",
-                        .fix = "Set metrics_addr to that instance's address.",
-                        .is_warning = true});
+    findings.push_back(
+        {.cause = "The instance that owns the pipeline is not the one at metrics_addr, which stands "
+                  "by or does not answer. This is from the checkpoint.",
+         .fix = "For its lag, ask that instance.",
+         .is_warning = true});
   } else if (state == "starting") {
     findings.push_back(
         {.cause = "The instance is starting. A new slot waits for the source's open transactions.",
          .fix = "Wait, or end the transactions that its log names.",
          .is_warning = true});
+  } else if (state == "running" && status.at("tables").empty()) {
+    findings.push_back({.cause = "No table matches source.tables.",
+                        .fix = "Correct it. Names are case-sensitive.",
+                        .is_warning = true});
   }
-  if (const Json& error = status.at("error"); !error.is_null())
-    findings.push_back({.cause = text(error, "cause"), .fix = text(error, "fix")});
 }
 
 std::string progress_text(const Json& table) {
@@ -89,7 +95,8 @@ void judge_lag(const Json& earlier, const Json& later, Findings& findings) {
          .fix =
              moves
                  ? "If the lag keeps rising, give the target more power, or split the tables among pipelines."
-                 : "It may be applying a large transaction. If not, look for locks on the target's tables.",
+                 : "A large transaction may be on its way. If not, look for locks on the target's tables, "
+                   "and at the source's walsender.",
          .is_warning = true});
   }
   if (const auto retained = number<std::int64_t>(later, "retained_log_bytes"); retained > kUsualLogBytes) {

@@ -99,8 +99,11 @@ Json diagnosis(const PipelineProbe& probe) {
   const bool is_live = !status.at("uptime_seconds").is_null();
   if (is_live) sleep_for(2s, {});
   Findings findings = diagnose(earlier, is_live ? probe.status() : earlier);
-  if (status.at("running") == false && status.at("error").is_null())
-    findings.append_range(probe.check_source());
+  if (status.at("running") == false && status.at("error").is_null()) {
+    // What keeps it from running comes before that it does not.
+    findings.insert_range(findings.begin(), probe.check_source());
+    std::ranges::stable_sort(findings, {}, &Finding::is_warning);
+  }
 
   Json result = headed(status);
   result["healthy"] = findings.empty();
@@ -176,7 +179,9 @@ Json refused(const Json& id, const Refusal& refusal) {
 Json answer(const PipelineProbe& probe, const Json& message) {
   if (message.contains("result") || message.contains("error")) return {};
   const Json id = message.is_object() ? message.value("id", Json()) : Json();
-  if (!message.contains("method") || !message.at("method").is_string() || id.is_structured())
+  if (!message.contains("method") || !message.at("method").is_string() ||
+      message.value("jsonrpc", Json()) != "2.0" ||
+      (message.contains("id") && !id.is_string() && !id.is_number()))
     return refused(id.is_structured() ? Json() : id,
                    {.code = kInvalidRequest, .message = "This is not a request."});
   if (!message.contains("id")) return {};

@@ -57,9 +57,9 @@ std::string size_text(std::int64_t bytes) {
 }
 
 std::optional<double> lag_seconds(const Status& status) {
-  if (status.behind_since_us) {
-    const std::chrono::duration<double> lag = std::chrono::system_clock::now().time_since_epoch() -
-                                              std::chrono::microseconds(*status.behind_since_us);
+  if (const auto since = status.behind_since_us ? status.behind_since_us : status.stalled_since_us) {
+    const std::chrono::duration<double> lag =
+        std::chrono::system_clock::now().time_since_epoch() - std::chrono::microseconds(*since);
     return std::max(0.0, lag.count());
   }
   if (status.is_live && status.state == RunState::running) return 0.0;
@@ -78,6 +78,7 @@ std::string status_json(const Status& status) {
   const Counters& counters = status.counters;
   const Json json{
       {"pipeline", status.pipeline},
+      {"place", status.place},
       {"version", kVersion},
       {"running", status.state != RunState::stopped},
       {"state", state_name(status)},
@@ -99,9 +100,10 @@ std::string status_json(const Status& status) {
   return dump(json, 2) + '\n';
 }
 
-bool speaks_for(const std::string& json, const std::string& pipeline) {
+bool speaks_for(const std::string& json, const Status& wanted) {
   Json status = Json::parse(json, nullptr, /*allow_exceptions=*/false);
-  return status.is_object() && status["pipeline"] == pipeline && status["state"] != "standby";
+  return status.is_object() && status["pipeline"] == wanted.pipeline &&
+         status.value("place", Json(wanted.place)) == wanted.place && status["state"] != "standby";
 }
 
 std::string status_text(const std::string& json) {
@@ -130,7 +132,7 @@ std::string status_text(const std::string& json) {
     if (!text(table.at("reason")).empty()) lines += std::format("    {}\n", text(table.at("reason")));
     if (!text(table.at("fix")).empty()) lines += std::format("    fix: {}\n", text(table.at("fix")));
     if (text(table.at("reason")).empty() && !text(table.at("last_change")).empty())
-      lines += std::format("    {}\n", text(table.at("last_change")));
+      lines += std::format("    last change: {}\n", text(table.at("last_change")));
   }
   return lines;
 }

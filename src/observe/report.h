@@ -17,8 +17,8 @@ namespace tc {
 
 /// The body of /status.
 [[nodiscard]] std::string status_json(const Status& status);
-/// Whether `json` is the status of the instance that owns or is starting `pipeline`.
-[[nodiscard]] bool speaks_for(const std::string& json, const std::string& pipeline);
+/// Whether `json` is the status of the instance that owns or is starting the pipeline of `wanted`.
+[[nodiscard]] bool speaks_for(const std::string& json, const Status& wanted);
 /// Lines for people, from what status_json gave.
 [[nodiscard]] std::string status_text(const std::string& json);
 /// One line for a terminal.

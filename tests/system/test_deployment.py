@@ -151,6 +151,18 @@ def orders_source(**keys: object) -> Json:
         pytest.param(
             orders_source(url=f"postgresql://cdc:{PASSWORD}@db/shop"), "in a url", id="password-in-url"
         ),
+        pytest.param(
+            orders_source(url=f"postgresql://cdc:$/{PASSWORD}@db/shop"), "in a url", id="odd-password"
+        ),
+        pytest.param(
+            {
+                "pipelines": {
+                    "orders": {"env": {"A": "1"}, "config": {"source": {"tables": ["public.customers"]}}}
+                }
+            },
+            "both write",
+            id="another-environment",
+        ),
         pytest.param(orders_source(hash_key="${HASH_KEY}"), "HASH_KEY", id="unset-variable"),
         pytest.param(orders_source(tables=["public.events_web"]), "both write", id="in-anothers-pattern"),
         pytest.param(orders_source(tables=["public.customers"]), "both write", id="not-excluded"),

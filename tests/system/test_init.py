@@ -127,6 +127,8 @@ def test_a_password_becomes_a_variable(tmp_path: Path, given: str, kept: str) ->
         ("--source postgresql://u:hun@hunter2@db.invalid/shop --target lake", "password"),
         (f"--source '{SOURCE}?sslpassword=hunter2' --target lake", "sslpassword"),
         (f"--source {SOURCE} --target s3://key:hunter2@bucket/lake", "abfss://"),
+        (f"--source {SOURCE} --target u:hunter2@db.invalid/shop", "postgresql://"),
+        ("postgresql://u:hunter2@db.invalid/shop", "not expected"),
         (f"--source {SOURCE} --target {SOURCE} --format delta", "--format"),
         (f"--source {SOURCE} --target lake --format orc", "iceberg"),
         (f"--source {SOURCE} --target lake --format parquet --mode merge", "append"),

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -105,7 +107,9 @@ def test_diagnose_finds_the_gap_that_stopped_a_run(pipeline: Pipeline) -> None:
     pipeline.sync()
     pipeline.source.drop_slots()
     [diagnosis] = answers(pipeline, DIAGNOSE)
-    assert [f for f in diagnosis["findings"] if "slot" in f["cause"] and "resync" in f["fix"]], diagnosis
+    for gap in (diagnosis["findings"][0], pipeline.status()["error"]):
+        assert "slot" in gap["cause"]
+        assert "resync" in gap["fix"]
 
 
 def test_it_answers_without_a_checkpoint_or_a_server(lab: Lab, pipeline: Pipeline) -> None:
@@ -153,3 +157,37 @@ def test_a_malformed_request_is_refused_and_the_next_is_served(pipeline: Pipelin
     assert [(r["id"], r["error"]["code"]) for r in refused] == [refusal[1:] for refusal in refusals]
     assert wrong_arguments["result"]["isError"]
     assert pong == {"jsonrpc": "2.0", "id": 7, "result": {}}
+
+
+def test_another_pipeline_of_the_same_name_is_not_taken_for_this_one(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.stream()
+    other = lab.pipeline()
+    other.config["pipeline"], other.port = pipeline.name, pipeline.port
+    [status] = answers(other, STATUS)
+    assert (status["running"], status["tables"]) == (False, [])
+
+
+def test_a_stalled_stream_shows_as_lag(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    instance = pipeline.stream()
+    slot = "select active_pid from pg_replication_slots where database = current_database()"
+    wait_until(lambda: pipeline.source.value(slot), "the slot is read")
+    walsender = pipeline.source.value(slot)
+    os.kill(walsender, signal.SIGSTOP)
+    try:
+        pipeline.source.execute("insert into item select generate_series(10, 50000)")
+        wait_until(lambda: instance.status()["lag_seconds"] > 1, "the lag shows")
+    finally:
+        os.kill(walsender, signal.SIGCONT)
+    wait_until(lambda: instance.status()["lag_seconds"] == 0, "it has caught up")
+
+
+def test_retained_log_shows_while_the_target_is_down(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    link = lab.link(pipeline, "target")
+    instance = pipeline.stream()
+    link.__exit__()
+    pipeline.source.execute("insert into item select generate_series(10, 50000)")
+    instance.wait_state("reconnecting")
+    wait_until(lambda: (instance.status()["retained_log_bytes"] or 0) > 2**20, "the retained log shows")

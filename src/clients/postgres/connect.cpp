@@ -69,6 +69,10 @@ Error refusal(const Endpoint& endpoint, PGconn* connection, bool timed_out) {
         ErrorKind::needs_operator, cause,
         std::format("Check the role in {}.url, its rights, and the server's pg_hba.conf.", endpoint.side)};
   }
+  if (code == "55000") return {ErrorKind::transient, cause, "Let the database take connections again."};
+  if (code == "53300")
+    return {ErrorKind::transient, cause,
+            "End other sessions, or raise the limit of the server, database or role."};
   if (code.empty() ? std::regex_search(message, setting_pattern) : !is_transient(code)) {
     return {ErrorKind::needs_operator, cause, std::format("Correct {}.url.", endpoint.side)};
   }

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <libpq-fe.h>
 
@@ -104,7 +105,8 @@ bool is_transient(std::string_view sqlstate) {
 }
 
 std::string one_line(std::string_view message) {
-  return absl::StrJoin(absl::StrSplit(message, absl::ByAnyChar("\n\t "), absl::SkipEmpty()), " ");
+  const std::string hinted = absl::StrReplaceAll(message, {{"\n\tIs ", ". Is "}});
+  return absl::StrJoin(absl::StrSplit(hinted, absl::ByAnyChar("\n\t "), absl::SkipEmpty()), " ");
 }
 
 Error connection_lost(std::string_view side, std::string_view message) {

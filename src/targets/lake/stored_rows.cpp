@@ -8,13 +8,13 @@
 
 #include "io/buckets.h"
 #include "io/side_by_side.h"
+#include "model/row_run.h"
 #include "targets/lake/index/key_hash.h"
 #include "targets/lake/parquet/row_decoder.h"
 
 namespace tc::lake {
 namespace {
 
-constexpr std::size_t kRunBytes = 256 * kKiB;
 constexpr std::size_t kReplayMemoryBytes = 32 * kMiB;
 constexpr std::size_t kThreads = 2;
 constexpr std::size_t kMostEvents = 1U << 19U;
@@ -116,18 +116,13 @@ void StoredRows::scan(const StoredFile& file, std::span<const std::size_t> colum
 
 void StoredRows::read(std::size_t part, std::vector<std::size_t> columns, const RowSink& sink) const {
   columns.push_back(schema_.rescued());
-  std::string rows;
-  std::size_t count = 0;
+  RowRun run(sink);
   scan(files_[part], columns, [&](const Arrays& arrays) {
     return [&, decoder = RowDecoder(schema_, arrays)](std::int64_t row, std::uint32_t /*place*/) {
-      decoder.append(row, rows);
-      ++count;
-      if (rows.size() < kRunBytes) return;
-      sink(rows, std::exchange(count, 0));
-      recycle(rows, 4 * kRunBytes);
+      run.add([&](std::string& rows) { decoder.append(row, rows); });
     };
   });
-  if (count > 0) sink(rows, count);
+  run.flush();
 }
 
 std::int64_t StoredRows::last_truncate() const {

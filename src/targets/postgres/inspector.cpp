@@ -8,6 +8,7 @@
 
 #include "clients/postgres/copy_out.h"
 #include "clients/postgres/pool.h"
+#include "model/row_run.h"
 #include "model/value_text.h"
 #include "targets/postgres/session.h"
 #include "targets/postgres/state_store.h"
@@ -15,8 +16,6 @@
 
 namespace tc::pgtarget {
 namespace {
-
-constexpr std::size_t kRunBytes = 256 * kKiB;
 
 std::string select_list(const Schema& schema, const TargetTable& table) {
   std::vector<std::string> list;
@@ -88,23 +87,15 @@ class PostgresView final : public TableView {
   [[nodiscard]] std::size_t parts() const override { return 1; }
 
   void read(std::size_t /*part*/, const RowSink& sink) override {
-    std::string rows;
-    std::size_t count = 0;
+    RowRun run(sink);
     std::vector<Cell> cells;
     const std::string query = std::format("SELECT {} FROM {}", select_list(*schema_, table_), table_.only());
     pg::copy_out(*connection_, /*raw_text=*/false, query, [&](Row row) {
-      if (table_.has_rescued) {
-        split_row(row, cells);
-        append_with_rescued(*schema_, cells, rows);
-      } else {
-        rows += row;
-      }
-      ++count;
-      if (rows.size() < kRunBytes) return;
-      sink(rows, std::exchange(count, 0));
-      recycle(rows, 4 * kRunBytes);
+      if (!table_.has_rescued) return run.add([&](std::string& rows) { rows += row; });
+      split_row(row, cells);
+      run.add([&](std::string& rows) { append_with_rescued(*schema_, cells, rows); });
     });
-    if (count > 0) sink(rows, count);
+    run.flush();
     connection_->run("COMMIT");
     pool_.give_back(std::move(connection_));
   }

@@ -142,7 +142,7 @@ TEST_P(PipelineWithSeed, ShowsOnlyCommittedStatesThroughFaultsAndNewCopies) {
   const Settings settings{.pipeline = "test",
                           .batch = {.max_rows = 1 + (std::size_t{seed} * 3)},
                           .snapshot_workers = 1 + (seed % 4)};
-  Monitor monitor("test");
+  Monitor monitor({.pipeline = "test"});
   Pipeline pipeline(source, target, settings, monitor);
 
   for (std::size_t round = 0; round < 4; ++round) {

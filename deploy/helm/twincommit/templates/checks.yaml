@@ -11,7 +11,11 @@
 {{- /* What tells one copy of a source from another. */}}
 {{- define "twincommit.route" -}}
 {{- $place := pick .config.target "type" "url" "table" "root" "account" "container" "endpoint" "path" }}
-{{- toJson (list .config.source.url $place .secrets .env) }}
+{{- $route := toJson (list .config.source.url $place) }}
+{{- range $variable, $value := merge (dict) .secrets .env }}
+{{- $route = replace (printf "${%s}" $variable) (toJson $value) $route }}
+{{- end }}
+{{- $route }}
 {{- end }}
 
 {{- $pipelines := include "twincommit.pipelines" . | fromJson }}
@@ -31,7 +35,8 @@
         {{- fail (printf "Pipeline %s would put its %s into a ConfigMap. Write ${NAME}, and put NAME under `secrets`." $name $key) }}
       {{- end }}
     {{- end }}
-    {{- if regexMatch "://[^/@:]*:[^$@/][^@/]*@|password *= *[^$ ]" (toString $section.url) }}
+    {{- $literal := regexReplaceAll "\\$\\{\\w+\\}" (toString $section.url) "" }}
+    {{- if regexMatch "://[^/@:]*:[^@?]+@|password *=[^& ]|password *= +[^= ]+( |$)" $literal }}
       {{- fail (printf "Pipeline %s has a password in a url. Write `password: ${NAME}`, and put NAME under `secrets`." $name) }}
     {{- end }}
   {{- end }}

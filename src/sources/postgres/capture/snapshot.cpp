@@ -8,6 +8,7 @@
 #include "clients/postgres/copy_out.h"
 #include "io/clock.h"
 #include "io/log.h"
+#include "model/row_run.h"
 #include "sources/postgres/capture/partitions.h"
 #include "sources/postgres/decode/lsn.h"
 
@@ -15,7 +16,6 @@ namespace tc::pgsource {
 namespace {
 
 constexpr std::uint64_t kPartBytes = 64 * kMiB;
-constexpr std::size_t kRunBytes = 256 * kKiB;
 constexpr Duration kLongestWaitForWriters = 20s;
 
 /// A range of one leaf's pages.
@@ -226,23 +226,17 @@ class Snapshots::Taken final : public TableSnapshot {
  private:
   void read_with(pg::Connection& connection, const Part& part, bool native, const RowSink& sink) const {
     const Charset& charset = owner_.parts_.charset;
-    std::string rows;
-    std::size_t count = 0;
+    RowRun run(sink);
     std::vector<Cell> cells;
     const std::string query = std::format("SELECT {} FROM ONLY {} WHERE {}", select_list(*table_, native),
                                           pg::identifier(part.leaf->relation.name), part.condition);
     pg::copy_out(connection, charset.is_raw(), query, [&](Row row) {
-      if (charset.is_raw()) {
-        append_decoded(row, table_->schema, charset, cells, rows);
-      } else {
+      run.add([&](std::string& rows) {
+        if (charset.is_raw()) return append_decoded(row, table_->schema, charset, cells, rows);
         rows += row;
-      }
-      ++count;
-      if (rows.size() < kRunBytes) return;
-      sink(rows, std::exchange(count, 0));
-      recycle(rows, 4 * kRunBytes);
+      });
     });
-    if (count > 0) sink(rows, count);
+    run.flush();
   }
 
   Snapshots& owner_;
