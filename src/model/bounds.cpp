@@ -101,6 +101,9 @@ BoundsTest::BoundsTest(const Schema& schema, Bounds bounds)
 }
 
 bool BoundsTest::contains(std::span<const Cell> cells) const {
+  // As in a log's old rows, where another column had that name.
+  if (std::ranges::any_of(columns_, [&](std::size_t at) { return is_undecodable(kinds_[at], cells[at]); }))
+    return false;
   return std::ranges::any_of(bounds_.alternatives, [&](const auto& conditions) {
     return std::ranges::all_of(conditions, [&](const auto& condition) { return holds(condition, cells); });
   });

@@ -2,6 +2,8 @@
 
 import time
 
+from deltalake import DeltaTable
+
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.lake_content import in_order
@@ -99,3 +101,21 @@ def test_a_partition_is_dropped_as_a_copy_begins(lab: Lab) -> None:
     instance.stop()
     lake.once().assert_done()
     assert not lake.differences()
+
+
+def test_a_table_is_not_stamped_past_a_change_that_it_lacks(lab: Lab) -> None:
+    """After a crash before the pipeline's own state is saved, that change would be passed over."""
+    lake = lab.lake(Kind.MERGE)
+    lake.source.psql("""
+        create table event (id int primary key) partition by hash (id);
+        create table event_0 partition of event for values with (modulus 2, remainder 0);
+        create table event_1 partition of event for values with (modulus 2, remainder 1);
+    """)
+    lake.once().assert_done()
+    lake.source.execute("insert into event select generate_series(1, 9)")
+    before_truncate = lake.source.value("select (pg_current_wal_insert_lsn() - '0/0')::bigint")
+    lake.source.execute("truncate event_0")
+    lake.once().assert_done()
+    assert not lake.differences()
+    with_inserts = DeltaTable(lake.folder("event"), version=1)
+    assert with_inserts.transaction_version(f"twincommit/{lake.name}") <= before_truncate

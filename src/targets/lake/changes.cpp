@@ -101,6 +101,15 @@ void merge(Draft& draft, std::string_view records) {
   complete(draft, sink, incomplete);
 }
 
+/// Whether a log's rows still have their keys, and what the bounds test, in the same columns.
+bool can_find_rows(const LakeSchema& schema, const Bounds& bounds, std::span<const std::uint32_t> doubted) {
+  const auto is_doubted = [&](std::size_t at) {
+    return std::ranges::contains(doubted, schema.source().columns[at].id);
+  };
+  return bounds.can_test(schema.source()) && std::ranges::none_of(schema.identity(), is_doubted) &&
+         std::ranges::none_of(BoundsTest(schema.source(), bounds).columns(), is_doubted);
+}
+
 /// Turns changes into the rows of a log.
 class LogWriter {
  public:
@@ -252,7 +261,7 @@ void apply_changes(Draft& draft, std::string_view records, Placing placing) {
     }
   };
   split_at_erases(records, apply, [&](const Commit& commit, const Bounds& bounds) {
-    if (placing.is_history && !bounds.can_test(draft.schema().source())) return;
+    if (placing.is_history && !can_find_rows(draft.schema(), bounds, placing.doubted)) return;
     ChangeRun run;
     std::string record;
     std::vector<Cell> cells;

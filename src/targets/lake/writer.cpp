@@ -96,9 +96,15 @@ class LakeWriter final : public Writer {
     auto names = written | std::views::keys | std::ranges::to<std::vector>();
     std::ranges::sort(names, std::greater(),
                       [&](const TableName& name) { return written.at(name).changes->size(); });
+    // A table that stopped streaming within the batch lacks the rest of it. Were it stamped with the
+    // checkpoint, a crash before its record is saved would have that passed over.
+    for (auto& [name, table] : written) {
+      const auto record = std::ranges::find(changed, name, &TableRecord::name);
+      if (record == changed.end() || record->state == TableState::streaming)
+        table.position = std::max(table.position, checkpoint.position);
+    }
     side_by_side(names.size(), kTablesAtOnce, [&](std::size_t at) {
       Written& table = written.at(names[at]);
-      table.position = std::max(table.position, checkpoint.position);
       with_table(table.schema, [&](TableLog& log) { apply(table, log); });
     });
     for (const TableName& name : names) state_->positions[name] = written.at(name).position;
