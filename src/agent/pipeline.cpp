@@ -96,15 +96,7 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
         if (failures++ == 0) first_failure = Clock::now();
         if (error.kind() != ErrorKind::transient) throw;
         if (once && (!has_run_ || Clock::now() - first_failure > kPatienceOnce)) throw;
-        log::warning(std::format("{} Trying again.", error.what()), {.fix = error.fix()});
-        const LogGauges gauges = has_target_ ? LogGauges() : gauges_without_capture();
-        monitor_.update([&](Status& status) {
-          status.state = RunState::reconnecting;
-          status.error = Finding{.cause = error.what(), .fix = error.fix()};
-          status.log = gauges;
-          status.stalled_since_us.reset();
-          ++status.counters.reconnects;
-        });
+        show_failure(error);
         sleep_for(backoff(failures, 100ms, 5s), stop);
       }
     }
@@ -190,10 +182,22 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   return tables.left_behind();
 }
 
-LogGauges Pipeline::gauges_without_capture() try {
-  return {.retained_bytes = source_.gauges({}).retained_bytes};
-} catch (const Error&) {
-  return {};
+void Pipeline::show_failure(const Error& error) {
+  log::warning(std::format("{} Trying again.", error.what()), {.fix = error.fix()});
+  LogGauges gauges;
+  try {
+    // While the target is down, the log piles up.
+    if (!has_target_) gauges.retained_bytes = source_.gauges({}).retained_bytes;
+  } catch (const Error&) {
+    gauges = {};
+  }
+  monitor_.update([&](Status& status) {
+    status.state = RunState::reconnecting;
+    status.error = Finding{.cause = error.what(), .fix = error.fix()};
+    status.log = gauges;
+    status.stalled_since_us.reset();
+    ++status.counters.reconnects;
+  });
 }
 
 std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, const std::stop_token& stop) {

@@ -42,8 +42,7 @@ class Pipeline {
   std::vector<TableRecord> run_connected(bool once, const GiveUp& give_up, const std::stop_token& stop);
   [[nodiscard]] std::unique_ptr<Writer> wait_for_ownership(const GiveUp& give_up,
                                                            const std::stop_token& stop);
-  /// For while the target is down, and the log piles up.
-  [[nodiscard]] LogGauges gauges_without_capture();
+  void show_failure(const Error& error);
   void admit_new_pipeline(const std::stop_token& stop);
   void undo_start() noexcept;
 

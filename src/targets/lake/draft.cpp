@@ -205,6 +205,7 @@ void Draft::read_within(const Bounds& bounds, const RowSink& sink) try {
   std::map<std::string, const roaring::Roaring*> changed;
   for (const FileId file : with_new_deletes_) changed[*index_.name_of(file)] = &deleted_.at(file);
   std::vector<StoredFile> files;
+  files.reserve(live_.size());
   for (const auto& [name, file] : live_) {
     files.push_back({.file = file,
                      .absent = changed.contains(name)        ? *changed.at(name)

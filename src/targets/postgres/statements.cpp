@@ -130,6 +130,7 @@ std::string Statements::erase(const Bounds& bounds) const {
 
 std::string Statements::test(const Bounds::Condition& condition) const {
   std::vector<std::size_t> columns;
+  columns.reserve(condition.columns.size());
   for (const std::uint32_t id : condition.columns)
     columns.push_back(static_cast<std::size_t>(find_column(schema_.columns, id) - schema_.columns.data()));
   // Text compares by its bytes in UTF-8, whatever the target's encoding and collation.

@@ -74,7 +74,7 @@ class CatalogWatch {
   };
 
   /// Adds to `altered`.
-  Known continue_table(pg::Connection& connection, const Catalog& catalog, const Known& was,
+  Known continue_table(pg::Connection& connection, const Catalog& catalog, const Known& known,
                        ChosenTable table, std::set<Oid>& altered);
   void read(pg::Connection& connection);
   void queue_update(std::set<Oid> altered);
