@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <bitset>
 #include <format>
 #include <mutex>
 #include <ranges>
@@ -64,7 +65,10 @@ KeyText key_text(const Schema& schema, std::string_view label) {
 class Comparison::Encoder {
  public:
   explicit Encoder(Comparison& owner)
-      : owner_(owner), identity_(identity_of(owner.schema_)), normal_(owner.schema_) {}
+      : owner_(owner),
+        identity_(identity_of(owner.schema_)),
+        normal_(owner.schema_),
+        writer_(owner.buckets_) {}
 
   /// Takes the row at the start of `bytes`, and returns its size.
   std::size_t read(std::string_view bytes) {
@@ -96,10 +100,22 @@ class Comparison::Encoder {
     entry_ += bytes_of(owner_.schema_.key.empty() ? 1 : digest_of(together()));
     for (const std::size_t column : owner_.apart_)
       entry_ += bytes_of(cells_[column].is_unchanged() ? kUnchanged : digest_of(cells_[column].packed()));
+    const Digest weight = digest_of(std::string_view(entry_).substr(1));
     append_label();
     const bool is_linked = !owner_.linked_.empty() && owner_.linked_.contains(hash);
-    owner_.buckets_.add(is_linked ? 0 : static_cast<std::uint32_t>(hash.first), entry_);
+    const std::uint32_t route = is_linked ? 0 : static_cast<std::uint32_t>(hash.first);
+    writer_.add(route, entry_);
+    balances_[route % Buckets::kBuckets] += side == Side::source ? weight : -weight;
+    touched_.set(route % Buckets::kBuckets);
   }
+
+  void flush() {
+    writer_.flush();
+    for (const auto [total, own] : std::views::zip(owner_.balances_, balances_))
+      total.fetch_add(std::exchange(own, 0), std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] bool has_touched(std::size_t bucket) const { return touched_[bucket]; }
 
  private:
   /// The cells that have no digest of their own.
@@ -128,6 +144,9 @@ class Comparison::Encoder {
   Comparison& owner_;
   std::vector<std::size_t> identity_;
   NormalForm normal_;
+  Buckets::Writer writer_;
+  std::array<std::uint64_t, Buckets::kBuckets> balances_{};
+  std::bitset<Buckets::kBuckets> touched_;
   std::vector<Cell> cells_;
   /// All cells as they came. Empty if one was replaced.
   std::string_view whole_;
@@ -212,8 +231,8 @@ Comparison::Comparison(const Schema& schema, SpoolBudget& budget)
     : schema_(schema),
       budget_(budget),
       pending_(std::make_unique<ChangeSpool>(budget)),
-      encoder_(std::make_shared<Encoder>(*this)),
-      buckets_(budget) {}
+      buckets_(budget),
+      encoder_(std::make_shared<Encoder>(*this)) {}
 
 void Comparison::add_pending(const Commit& commit, const Change& change, std::string_view record) {
   if (change.op == Op::truncate) {
@@ -247,6 +266,7 @@ void Comparison::add_rows(Side side, std::string_view rows) {
     rows.remove_prefix(encoder.read(rows));
     encoder.add(side);
   }
+  encoder.flush();
 }
 
 void Comparison::finish(std::size_t threads, Verdict& verdict) {
@@ -260,6 +280,11 @@ void Comparison::finish(std::size_t threads, Verdict& verdict) {
     encoder.read(change.after);
     encoder.add(change.op == Op::insert ? Side::insert : change.before.empty() ? Side::update : Side::enters);
   });
+
+  encoder.flush();
+  for (std::size_t bucket = 0; bucket < Buckets::kBuckets; ++bucket) {
+    if (balances_[bucket] == 0 && !encoder.has_touched(bucket)) buckets_.discard(bucket);
+  }
 
   std::mutex mutex;
   buckets_.drain(threads, [&](const Buckets::Group& group) {

@@ -6,6 +6,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <array>
+#include <atomic>
 #include <memory>
 
 #include "agent/verify/verdict.h"
@@ -49,8 +51,11 @@ class Comparison {
   std::vector<std::size_t> apart_;
   /// The keys that such an update moves a row between. They are all in one group.
   absl::flat_hash_set<Key> linked_;
-  std::shared_ptr<Encoder> encoder_;
   Buckets buckets_;
+  /// For each bucket: the sum of a hash of each of the source's entries, less the target's. Where that is
+  /// zero and nothing is pending, the two are equal.
+  std::array<std::atomic<std::uint64_t>, Buckets::kBuckets> balances_{};
+  std::shared_ptr<Encoder> encoder_;
 };
 
 }  // namespace tc

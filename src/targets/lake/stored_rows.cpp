@@ -172,6 +172,7 @@ void StoredRows::keep_latest(std::int64_t after_seq, const std::filesystem::path
   Buckets buckets(budget);
   side_by_side(files_.size(), kThreads, [&](std::size_t file) {
     roaring::Roaring older;
+    Buckets::Writer writer(buckets);
     scan(files_[file], columns, [&](const Arrays& arrays) {
       return [&, keys = hash_keys(schema_, arrays)](std::int64_t row, std::uint32_t place) {
         const std::string_view op =
@@ -183,9 +184,10 @@ void StoredRows::keep_latest(std::int64_t after_seq, const std::filesystem::path
                     .gives = op == "delete" ? 0U : 1U,
                     .row = place};
         if (event.seq <= after_seq) return older.add(place);
-        buckets.add(static_cast<std::uint32_t>(event.key.low), bytes_of(event));
+        writer.add(static_cast<std::uint32_t>(event.key.low), bytes_of(event));
       };
     });
+    writer.flush();
     files_[file].absent |= older;
   });
 
