@@ -1,5 +1,6 @@
 """What another engine, or a person, does to a table never leaves it silently wrong."""
 
+import json
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from tests.system.support.engines import Deltalake, Engine, Pyiceberg, SparkOnDe
 from tests.system.support.instance import Instance, Json
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind, Lake
+from tests.system.support.lake_content import RESCUED, in_order
 from tests.system.support.lake_history import history_of
 from tests.system.support.tables import DOC, ITEM, OTHER, large
 from tests.system.support.waiting import wait_until
@@ -202,7 +204,13 @@ def test_a_large_value_is_not_taken_from_a_log_with_deleted_rows(lake: Lake, eng
     lake.once().assert_refused("large value", "twincommit resync public.doc")
     lake.command("resync", "public.doc").assert_done()
     lake.source.execute("update doc set n = 2")
+    lake.may_have_past_columns = True
     lake.sync()
+    updates = [row for row in in_order(lake.rows("doc")) if row["_tc_op"] == "update"]
+    assert [(row["n"], row["body"], json.loads(row[RESCUED] or "{}")) for row in updates] == [
+        (1, None, {"_tc_unknown": "body"}),
+        (2, lake.source.value("select body from doc"), {}),
+    ]
 
 
 def test_a_parquet_table_that_is_removed_under_a_run_is_copied_again(lab: Lab) -> None:

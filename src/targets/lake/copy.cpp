@@ -25,6 +25,8 @@ class LakeCopy final : public Copy {
   [[nodiscard]] bool wants_native() const override { return false; }
 
   void write_history(std::string_view records, std::span<const std::uint32_t> doubted) override {
+    // A log that was removed has no history to go on with, and starts with its truncate.
+    if (log_->files().empty()) return;
     ChangeRun lacking;
     Commit current;
     for_each_change(records, current,
