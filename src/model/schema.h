@@ -127,6 +127,9 @@ struct Schema {
   std::vector<UserType> user_types;
   /// Text cells can be undecodable (see Cell).
   bool may_be_undecodable = false;
+  /// Its copy has only the rows that have changed since some time. So an update that gives a whole row adds
+  /// it if it is missing, and a delete may find none.
+  bool may_lack_rows = false;
 
   [[nodiscard]] bool is_key(std::size_t column) const;
   /// Text that differs whenever the columns or the key do, or an enum gains a label.

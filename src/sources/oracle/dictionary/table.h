@@ -1,0 +1,70 @@
+// A table as the dictionary describes it: its schema, and how its rows are stored.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connector/finding.h"
+#include "connector/table_filter.h"
+#include "sources/oracle/decode/value.h"
+#include "sources/oracle/dictionary/dictionary.h"
+
+namespace tc::oracle {
+
+struct StoredColumn {
+  /// Its place in a stored row, from 0.
+  std::size_t position = 0;
+  ValueType type;
+  ValueDecoder decoder;
+  /// The row holds a locator.
+  bool is_lob = false;
+  /// It was added with a default, which the rows from before do not hold.
+  bool has_implied_default = false;
+  /// That default as it would be stored. Empty if it is not known.
+  std::string implied_default;
+  /// The bit of the guard column that is set where NULL means NULL. None if it cannot be NULL.
+  std::optional<std::size_t> guard_bit;
+  bool is_nullable = true;
+};
+
+struct Table {
+  ObjectId object = 0;
+  SchemaPtr schema;
+  /// One for each column of the schema.
+  std::vector<StoredColumn> columns;
+  /// How many columns a stored row can have, hidden and unused ones included.
+  std::size_t width = 0;
+  /// The positions of its guard column, and the number of columns that its cluster's key holds.
+  std::optional<std::size_t> guard_position;
+  std::size_t cluster_columns = 0;
+  /// From its own object or those of its partitions to their data objects.
+  std::map<ObjectId, ObjectId> segments;
+  /// The data objects of its LOBs.
+  std::vector<ObjectId> lob_segments;
+  /// TAB$.BLKCNT: a guess, and 0 without statistics.
+  std::uint64_t blocks = 0;
+  /// Why it cannot be captured.
+  std::optional<Finding> problem;
+  /// The supplemental logging that it lacks, with the statement that adds it.
+  std::optional<Finding> lacks_logging;
+
+  [[nodiscard]] const TableName& name() const { return schema->name; }
+  /// Differs if rows that were stored or logged under the one may not be read under the other.
+  [[nodiscard]] std::string fingerprint() const;
+};
+
+using TablePtr = std::shared_ptr<const Table>;
+
+/// Its name, if the object is a table that `filter` chooses. Not one of Oracle's own, nor a temporary one.
+[[nodiscard]] std::optional<TableName> chosen_name(const Dictionary& dictionary, ObjectId object,
+                                                   const TableFilter& filter);
+/// The object must be a table. If `before` has an equal schema, that one is kept.
+[[nodiscard]] TablePtr describe_table(const Dictionary& dictionary, ObjectId object, const Table* before);
+
+/// "OWNER"."NAME"
+[[nodiscard]] std::string quoted(const TableName& name);
+
+}  // namespace tc::oracle
