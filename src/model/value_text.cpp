@@ -13,6 +13,7 @@
 #include <limits>
 
 #include "model/bytes.h"
+#include "model/civil_time.h"
 
 namespace tc {
 namespace {
@@ -90,15 +91,24 @@ std::optional<std::int64_t> take_offset(std::string_view& text) {
 
 /// The cut value of a timestamp's exact text. Nothing for any other text.
 std::optional<std::int64_t> parse_exact(std::string_view text, bool zoned) {
+  if (text.ends_with("infinity")) return std::nullopt;
+  if (zoned && text.ends_with(']')) text = text.substr(0, text.find(" ["));
+  const bool before_christ = absl::ConsumeSuffix(&text, " BC");
   const std::optional<std::int64_t> offset = zoned ? take_offset(text) : std::nullopt;
-  const std::string_view cut = text.substr(0, std::min(text.size(), text.find('.')) + 7);
-  const std::string_view rest = text.substr(cut.size());
-  if (zoned ? !offset : rest.empty() || rest.find_first_not_of("0123456789") != std::string_view::npos)
-    return std::nullopt;
-  std::int64_t micros = 0;
-  require(!__builtin_sub_overflow(parse_timestamp(cut, /*zoned=*/false), offset.value_or(0) * 1'000'000,
-                                  &micros));
-  return micros;
+  const std::uint32_t year = take_field(text, '-');
+  if ((zoned && !offset) || year > 10'000) return std::nullopt;
+  CivilTime time{.year = static_cast<int>(year) * (before_christ ? -1 : 1),
+                 .month = take_field(text, '-'),
+                 .day = take_field(text, ' ')};
+  std::uint32_t second = take_field(text, ':') * 3600;
+  second += take_field(text, ':') * 60;
+  second += take_field(text, '.');
+  require(time.month - 1 < 12 && time.day - 1 < 31 && second <= 86'400 && text.size() <= kNanoDigits);
+  time.second = static_cast<std::int32_t>(second);
+  time.nanos = text.empty() ? 0 : parse<std::uint32_t>(text);
+  for (std::size_t digits = text.size(); digits < kNanoDigits; ++digits) time.nanos *= 10;
+  if (!zoned && text.size() <= 6 && time.is_in_calendar()) return std::nullopt;
+  return time.cut_us() - (offset.value_or(0) * 1'000'000);
 }
 
 /// A numeric is its count of base-10000 digits, the weight of the first, a sign and a display scale, then

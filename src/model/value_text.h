@@ -11,6 +11,8 @@
 //   The text is there just if the offset or a digit after the sixth is not zero, and its fraction has no
 //   trailing zeros, so equal values still have equal bytes.
 //   Targets write the cut value, and rescue the text.
+//   The text is also there for a zone that only the source can name, which then follows as ` [region 100]`,
+//   and for a day that the calendar lacks (see CivilTime). A key can have such a day, in whole seconds.
 
 #include <cstdint>
 #include <optional>

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "model/schema.h"
+#include "sources/oracle/decode/moment.h"
 
 namespace tc::oracle {
 
@@ -47,6 +48,8 @@ struct ValueType {
   std::string database_zone;
 };
 
+class Charset;
+
 /// Safe on any thread.
 class ValueDecoder {
  public:
@@ -54,12 +57,27 @@ class ValueDecoder {
   ValueDecoder(const ValueType& type, bool is_key);
 
   /// Why no value can be decoded, as in "has the type 121, which is not known". Empty if they can.
-  [[nodiscard]] const std::string& problem() const;
+  [[nodiscard]] const std::string& problem() const { return problem_; }
   /// With its kind, shape and declared type, and nothing else.
   [[nodiscard]] Column column() const;
   /// Appends the value of a cell, without its length. `stored` is not NULL. For a LOB it is the content, and
   /// can be empty. Throws Malformed for bytes that are no value of the type.
   void append(std::string_view stored, std::string& to) const;
+
+ private:
+  void choose_number();
+  void choose_charset();
+  void choose_time();
+  void append_number(std::string_view stored, std::string& to) const;
+  void append_time(const Moment& moment, std::string& to) const;
+
+  ValueType type_;
+  bool is_key_;
+  Kind kind_ = Kind::text;
+  Shape shape_;
+  const Charset* charset_ = nullptr;
+  DatabaseZone zone_;
+  std::string problem_;
 };
 
 /// A stored NUMBER that is whole, modulo 2^64. Throws Malformed.

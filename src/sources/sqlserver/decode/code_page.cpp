@@ -1,18 +1,11 @@
 #include "sources/sqlserver/decode/code_page.h"
 
-#include <iconv.h>
-#include <simdutf.h>
-
 #include <algorithm>
 #include <array>
 #include <format>
 #include <initializer_list>
 #include <map>
-#include <memory>
 #include <mutex>
-
-#include "model/bytes.h"
-#include "model/error.h"
 
 namespace tc::mssql {
 namespace {
@@ -71,68 +64,13 @@ std::uint32_t code_page_of_designator(std::uint32_t designator) {
   return 0;
 }
 
-/// Zero unless `bytes` are one character.
-char16_t convert(iconv_t converter, std::string bytes) {
-  std::array<char16_t, 4> result{};
-  char* in = bytes.data();
-  auto* out = reinterpret_cast<char*>(result.data());
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = sizeof result;
-  iconv(converter, &in, &in_left, &out, &out_left);
-  // Hebrew and Vietnamese letters are held back, in case an accent follows.
-  iconv(converter, nullptr, nullptr, &out, &out_left);
-  return in_left == 0 && result[1] == 0 ? result[0] : u'\0';
-}
-
-/// Whether no 8 bytes of `text` have a bit of `mask`. Most values are too short to repay a call to simdutf.
-bool lacks_bits(std::string_view text, std::uint64_t mask) {
-  std::uint64_t seen = 0;
-  std::size_t at = 0;
-  for (; at + 8 <= text.size(); at += 8) seen |= from_bytes<std::uint64_t>({&text[at], 8});
-  for (; at < text.size(); ++at) seen |= std::uint64_t{static_cast<unsigned char>(text[at])} << (at % 8 * 8);
-  return (seen & mask) == 0;
-}
-
-void append_character(char16_t character, std::string& to) {
-  if (character >= 0x800) {
-    to += static_cast<char>(0xE0 | (character >> 12));
-    to += static_cast<char>(0x80 | ((character >> 6) & 0x3F));
-  } else {
-    to += static_cast<char>(0xC0 | (character >> 6));
-  }
-  to += static_cast<char>(0x80 | (character & 0x3F));
-}
-
 }  // namespace
 
 CodePage::CodePage(std::uint32_t number) {
   if (number == kUtf8) return;
-  iconv_t opened = iconv_open("UTF-16LE", std::format("CP{}", number).c_str());
-  if (reinterpret_cast<std::intptr_t>(opened) == -1)
-    throw Error(ErrorKind::needs_operator, std::format("The iconv library lacks code page {}.", number),
-                "Build TwinCommit with GNU libiconv.");
-  const std::unique_ptr<void, decltype(&iconv_close)> converter(opened, iconv_close);
-
-  const bool has_pairs = number >= 932 && number <= 950;
-  characters_.resize(has_pairs ? 0x10000 : 0x100);
-  for (char16_t byte = 0x80; byte < 0x100; ++byte) {
-    characters_[byte] = convert(opened, {static_cast<char>(byte)});
-    if (characters_[byte] != 0) continue;
-    // Windows gives these holes the control character of the same number.
-    if (!has_pairs && byte < 0xA0) characters_[byte] = byte;
-    for (unsigned second = 0x40; has_pairs && second < 0x100; ++second)
-      characters_[(byte * 0x100U) + second] =
-          convert(opened, {static_cast<char>(byte), static_cast<char>(second)});
-  }
-  if (number != 932) return;
-  // Here iconv follows JIS X 0208, and Windows does not.
-  constexpr auto kJapanese = std::to_array<std::pair<std::size_t, char16_t>>({{0x8160, 0xFF5E},
-                                                                              {0x8161, 0x2225},
-                                                                              {0x817C, 0xFF0D},
-                                                                              {0x8191, 0xFFE0},
-                                                                              {0x8192, 0xFFE1},
-                                                                              {0x81CA, 0xFFE2}});
-  for (const auto& [code, character] : kJapanese) characters_[code] = character;
+  std::span<const Encoding::Variant> variants;
+  if (number == 932) variants = kWindowsJapanese;
+  encoding_.emplace(std::format("CP{}", number), number >= 932 && number <= 950 ? 2 : 1, variants);
 }
 
 const CodePage* CodePage::numbered(std::uint32_t number) {
@@ -153,47 +91,7 @@ const CodePage* CodePage::of_collation(std::uint32_t collation) {
 }
 
 bool CodePage::append(std::string_view text, std::string& to) const {
-  if (lacks_bits(text, 0x8080'8080'8080'8080) ||
-      (characters_.empty() && simdutf::validate_utf8(text.data(), text.size()))) {
-    to += text;
-    return true;
-  }
-  if (characters_.empty()) return false;
-  const std::size_t start = to.size();
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    std::size_t code = static_cast<unsigned char>(text[at]);
-    if (code < 0x80) {
-      to += text[at];
-      continue;
-    }
-    if (characters_[code] == 0 && characters_.size() > 0x100 && ++at < text.size())
-      code = (code * 0x100) + static_cast<unsigned char>(text[at]);
-    if (characters_[code] == 0) {
-      to.resize(start);
-      return false;
-    }
-    append_character(characters_[code], to);
-  }
-  return true;
-}
-
-bool append_utf16(std::string_view text, std::string& to) {
-  constexpr std::size_t kShortUnits = 16;
-  if (text.size() % 2 != 0) return false;
-  const std::size_t units = text.size() / 2;
-  const std::size_t start = to.size();
-  if (units <= kShortUnits && lacks_bits(text, 0xFF80'FF80'FF80'FF80)) {
-    to.resize_and_overwrite(start + units, [&](char* out, std::size_t) {
-      for (std::size_t at = 0; at < units; ++at) out[start + at] = text[2 * at];
-      return start + units;
-    });
-    return true;
-  }
-  to.resize_and_overwrite(start + (3 * units), [&](char* out, std::size_t) {
-    return start + simdutf::convert_utf16le_to_utf8(reinterpret_cast<const char16_t*>(text.data()), units,
-                                                    out + start);
-  });
-  return to.size() > start;
+  return encoding_ ? encoding_->append(text, to) : append_utf8(text, to);
 }
 
 }  // namespace tc::mssql

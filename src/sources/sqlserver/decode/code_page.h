@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "model/encoding.h"
 
 namespace tc::mssql {
 
@@ -22,11 +24,13 @@ class CodePage {
  private:
   explicit CodePage(std::uint32_t number);
 
-  /// By byte, then by pair of bytes if the code page has those. Zero for none. Empty for UTF-8.
-  std::vector<char16_t> characters_;
+  /// None for UTF-8.
+  std::optional<Encoding> encoding_;
 };
 
 /// False, with nothing appended, if `text` is not valid UTF-16.
-[[nodiscard]] bool append_utf16(std::string_view text, std::string& to);
+[[nodiscard]] inline bool append_utf16(std::string_view text, std::string& to) {
+  return tc::append_utf16(text, std::endian::little, to);
+}
 
 }  // namespace tc::mssql

@@ -20,8 +20,9 @@ constexpr std::array<Ticks, kMostTimeScale + 1> kUnits = {10'000'000, 1'000'000,
 void require_size(bool holds) { require(holds, "a date or time has the wrong length"); }
 void require_range(bool holds) { require(holds, "a date or time is out of range"); }
 
-void write_digits(char* to, int count, std::int64_t number) {
-  for (; count > 0; number /= 10) to[--count] = static_cast<char>('0' + (number % 10));
+CivilTime clock_of(Ticks ticks) {
+  return {.second = static_cast<std::int32_t>(ticks % kTicksPerDay / kTicksPerSecond),
+          .nanos = static_cast<std::uint32_t>(ticks % kTicksPerSecond * 100)};
 }
 
 }  // namespace
@@ -75,35 +76,14 @@ Ticks read_smalldatetime(std::string_view stored) {
 void append_day(Ticks ticks, std::string& to) {
   const std::chrono::year_month_day day(
       std::chrono::sys_days(std::chrono::days((ticks / kTicksPerDay) - kDaysTo1970)));
-  auto text = std::to_array("0000-00-00");
-  write_digits(text.data(), 4, static_cast<int>(day.year()));
-  write_digits(&text[5], 2, static_cast<unsigned>(day.month()));
-  write_digits(&text[8], 2, static_cast<unsigned>(day.day()));
-  to.append(text.data(), text.size() - 1);
+  tc::append_day({.year = static_cast<int>(day.year()),
+                  .month = static_cast<unsigned>(day.month()),
+                  .day = static_cast<unsigned>(day.day())},
+                 to);
 }
 
-void append_clock(Ticks ticks, int scale, std::string& to) {
-  const std::int64_t seconds = ticks % kTicksPerDay / kTicksPerSecond;
-  auto text = std::to_array("00:00:00.0000000");
-  write_digits(text.data(), 2, seconds / 3600);
-  write_digits(&text[3], 2, seconds / 60 % 60);
-  write_digits(&text[6], 2, seconds % 60);
-  write_digits(&text[9], kMostTimeScale, ticks % kTicksPerSecond);
-  to.append(text.data(), scale == 0 ? 8 : 9 + static_cast<std::size_t>(scale));
-}
+void append_clock(Ticks ticks, int scale, std::string& to) { tc::append_clock(clock_of(ticks), scale, to); }
 
-void append_clock(Ticks ticks, std::string& to) {
-  int scale = kMostTimeScale;
-  for (Ticks rest = ticks; scale > 0 && rest % 10 == 0; rest /= 10) --scale;
-  append_clock(ticks, scale, to);
-}
-
-void append_offset(int minutes, std::string& to) {
-  auto text = std::to_array("+00:00");
-  if (minutes < 0) text[0] = '-';
-  write_digits(&text[1], 2, std::abs(minutes) / 60);
-  write_digits(&text[4], 2, std::abs(minutes) % 60);
-  to.append(text.data(), text.size() - 1);
-}
+void append_clock(Ticks ticks, std::string& to) { tc::append_clock(clock_of(ticks), std::nullopt, to); }
 
 }  // namespace tc::mssql

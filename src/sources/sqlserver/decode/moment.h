@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "model/civil_time.h"
+
 namespace tc::mssql {
 
 /// In units of 100 ns, from midnight or from the start of the year 1.
@@ -38,7 +40,5 @@ void append_day(Ticks ticks, std::string& to);
 void append_clock(Ticks ticks, int scale, std::string& to);
 /// 13:14:15.12, with as few digits as are exact.
 void append_clock(Ticks ticks, std::string& to);
-/// +02:00
-void append_offset(int minutes, std::string& to);
 
 }  // namespace tc::mssql
