@@ -1,48 +1,39 @@
 #include "clients/odbc/library.h"
 
-#include <dlfcn.h>
-
 #include <bit>
 #include <format>
 
+#include "clients/shared_library.h"
 #include "model/error.h"
 
 namespace tc::odbc {
 namespace {
 
-Error missing(std::string_view detail) {
-  return {ErrorKind::needs_operator, std::format("Cannot load unixODBC: {}.", detail),
-          "Install it: `apt install libodbc2` or `dnf install unixODBC`."};
-}
-
-Library load() {
-  // Never closed: drivers leave threads and exit handlers behind.
-  void* file = ::dlopen("libodbc.so.2", RTLD_NOW | RTLD_LOCAL);
-  if (file == nullptr) throw missing(::dlerror());
-  const auto find = [&]<class Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(::dlsym(file, name));
-    if (function == nullptr) throw missing(std::format("libodbc.so.2 lacks {}", name));
-  };
+Library load() try {
+  const SharedLibrary file("libodbc.so.2");
   Library found{};
-  find(found.allocate, "SQLAllocHandle");
-  find(found.bind_column, "SQLBindCol");
-  find(found.cancel, "SQLCancel");
-  find(found.connect, "SQLDriverConnectW");
-  find(found.count_columns, "SQLNumResultCols");
-  find(found.describe_column, "SQLDescribeColW");
-  find(found.diagnostic, "SQLGetDiagRecW");
-  find(found.disconnect, "SQLDisconnect");
-  find(found.drivers, "SQLDrivers");
-  find(found.execute, "SQLExecDirectW");
-  find(found.fetch, "SQLFetch");
-  find(found.free_handle, "SQLFreeHandle");
-  find(found.free_statement, "SQLFreeStmt");
-  find(found.info, "SQLGetInfoW");
-  find(found.more_results, "SQLMoreResults");
-  find(found.set_connection, "SQLSetConnectAttrW");
-  find(found.set_environment, "SQLSetEnvAttr");
-  find(found.set_statement, "SQLSetStmtAttrW");
+  file.find(found.allocate, "SQLAllocHandle");
+  file.find(found.bind_column, "SQLBindCol");
+  file.find(found.cancel, "SQLCancel");
+  file.find(found.connect, "SQLDriverConnectW");
+  file.find(found.count_columns, "SQLNumResultCols");
+  file.find(found.describe_column, "SQLDescribeColW");
+  file.find(found.diagnostic, "SQLGetDiagRecW");
+  file.find(found.disconnect, "SQLDisconnect");
+  file.find(found.drivers, "SQLDrivers");
+  file.find(found.execute, "SQLExecDirectW");
+  file.find(found.fetch, "SQLFetch");
+  file.find(found.free_handle, "SQLFreeHandle");
+  file.find(found.free_statement, "SQLFreeStmt");
+  file.find(found.info, "SQLGetInfoW");
+  file.find(found.more_results, "SQLMoreResults");
+  file.find(found.set_connection, "SQLSetConnectAttrW");
+  file.find(found.set_environment, "SQLSetEnvAttr");
+  file.find(found.set_statement, "SQLSetStmtAttrW");
   return found;
+} catch (const SharedLibrary::Unusable& reason) {
+  throw Error(ErrorKind::needs_operator, std::format("Cannot load unixODBC: {}.", reason.what()),
+              "Install it: `apt install libodbc2` or `dnf install unixODBC`.");
 }
 
 SQLHANDLE allocate(SQLSMALLINT type, SQLHANDLE parent) {

@@ -37,6 +37,10 @@ class Server final : public LogFinder {
   [[nodiscard]] Findings check(std::span<const TablePtr> tables);
   /// Runs a statement of a Finding.
   void execute(const std::string& statement);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 /// The table's rows as of a new mark, on sessions of its own. `options` must outlive it.
