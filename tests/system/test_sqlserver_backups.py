@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.system.support.files import POSTGRES, TARGETS
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.lake_content import in_order
@@ -19,7 +20,7 @@ from tests.system.support.sqlserver.backup import Backup
 from tests.system.support.sqlserver.corpus import CHAINS, FULL_BACKUPS, HOURS_AHEAD, case
 from tests.system.support.sqlserver.log import Block, LogWriter, Lsn, Operation, number
 from tests.system.support.sqlserver.pages import Page, RowId, rows_of
-from tests.system.support.sqlserver.replica import POSTGRES, TARGETS, Replica, run_changes
+from tests.system.support.sqlserver.replica import Replica, run_changes
 from tests.system.support.sqlserver.rows import Values
 
 PLAIN, STRIPED, NEWER = "trn-2008r2-inserts", "trn-2008r2-striped", "trn-2016-inserts"

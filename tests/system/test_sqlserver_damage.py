@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.system.support.files import POSTGRES
 from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Outcome
 from tests.system.support.sqlserver.answers import final_rows, types_of
@@ -15,7 +16,7 @@ from tests.system.support.sqlserver.backup import Backup
 from tests.system.support.sqlserver.corpus import Case, case
 from tests.system.support.sqlserver.log import Block, ldf_blocks, number
 from tests.system.support.sqlserver.pages import PAGE, Page, pages_in
-from tests.system.support.sqlserver.replica import POSTGRES, Replica, run_changes
+from tests.system.support.sqlserver.replica import Replica, run_changes
 
 # sysrscols, sysrowsets, sysallocunits, sysschobjs and syscolpars
 CATALOG = (3, 5, 7, 34, 41)

@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from tests.system.support.files import POSTGRES, TARGETS
 from tests.system.support.lab import Lab
 from tests.system.support.sqlserver.answers import as_listed, assert_same_changes, final_rows, types_of
 from tests.system.support.sqlserver.backup import Backup
@@ -20,7 +21,7 @@ from tests.system.support.sqlserver.log import (
 )
 from tests.system.support.sqlserver.model import Model
 from tests.system.support.sqlserver.pages import pages_in
-from tests.system.support.sqlserver.replica import POSTGRES, TARGETS, Replica, changes
+from tests.system.support.sqlserver.replica import Replica, changes
 from tests.system.support.sqlserver.rows import Layout
 
 # From the script that Microsoft publishes for Northwind.

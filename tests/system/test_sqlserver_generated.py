@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.system.support.files import POSTGRES, TARGETS
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.lake_content import in_order
 from tests.system.support.sqlserver.answers import assert_same_changes, multiset, plain
 from tests.system.support.sqlserver.random_work import RandomWork
-from tests.system.support.sqlserver.replica import POSTGRES, TARGETS, Replica, changes
+from tests.system.support.sqlserver.replica import Replica, changes
 from tests.system.support.sqlserver.source import HEAP, KEYED, MADE_UP, TABLES, Source
 from tests.system.support.waiting import wait_until
 

@@ -7,10 +7,10 @@ from decimal import Decimal
 
 import pytest
 
+from tests.system.support.files import lines_of
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.lake_content import in_order
-from tests.system.support.sqlserver.replica import lines_of
 from tests.system.support.sqlserver.store import Store, item
 from tests.system.support.waiting import wait_until
 from tools.servers import BINARY

@@ -10,13 +10,14 @@ import pytds
 import pytest
 
 from tests.system.support.azurite import Certificate
+from tests.system.support.files import POSTGRES, lines_of
 from tests.system.support.instance import Instance
 from tests.system.support.lab import Lab
 from tests.system.support.sqlserver.answers import as_listed, assert_same_changes, final_rows, types_of
 from tests.system.support.sqlserver.corpus import Case, case
 from tests.system.support.sqlserver.log import number, records_of
 from tests.system.support.sqlserver.pages import Page, pages_in
-from tests.system.support.sqlserver.replica import POSTGRES, Replica, lines_of
+from tests.system.support.sqlserver.replica import Replica
 from tests.system.support.sqlserver.rows import Values
 from tests.system.support.sqlserver_live.database import Database
 from tests.system.support.sqlserver_live.server import NAME, PASSWORD, USER, SqlServer

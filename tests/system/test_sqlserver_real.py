@@ -15,10 +15,11 @@ from urllib.parse import unquote, urlsplit
 import pytds
 import pytest
 
+from tests.system.support.files import POSTGRES
 from tests.system.support.instance import Instance
 from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Pipeline
-from tests.system.support.sqlserver.replica import POSTGRES, Replica
+from tests.system.support.sqlserver.replica import Replica
 from tests.system.support.waiting import repeating, wait_until
 
 URL = os.environ.get("TWINCOMMIT_SQLSERVER_URL", "")

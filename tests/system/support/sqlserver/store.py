@@ -10,6 +10,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from tests.system.support.files import POSTGRES
 from tests.system.support.lab import Lab
 from tests.system.support.sqlserver.backup import Backup
 from tests.system.support.sqlserver.log import NO_LSN
@@ -27,7 +28,7 @@ from tests.system.support.sqlserver.made_up import (
 from tests.system.support.sqlserver.model import Model, Table, Transaction
 from tests.system.support.sqlserver.pages import DATA_PAGE, Page, RowId
 from tests.system.support.sqlserver.records import Fragment, Target
-from tests.system.support.sqlserver.replica import POSTGRES, Replica
+from tests.system.support.sqlserver.replica import Replica
 from tests.system.support.sqlserver.rows import Layout, Values
 from tests.system.support.sqlserver.source import ITEMS
 
