@@ -90,3 +90,8 @@ target_include_directories(unit_tests PRIVATE tests/unit)
 # rapidcheck instantiates std::aligned_storage.
 target_compile_options(unit_tests PRIVATE -Wno-deprecated-declarations)
 target_link_libraries(unit_tests PRIVATE tc_cli GTest::gmock_main rapidcheck)
+
+# Stands in for Oracle's client in the system tests.
+add_library(oci_stand_in SHARED tests/system/support/oracle_live/client/stand_in.cpp)
+target_include_directories(oci_stand_in PRIVATE src)
+set_target_properties(oci_stand_in PROPERTIES OUTPUT_NAME clntsh LIBRARY_OUTPUT_DIRECTORY oci_stand_in)
