@@ -165,7 +165,8 @@ class Catalog:
         for internal, column in enumerate(table.columns, 1):
             of, has_default = column.type, column.implied is not None
             bits = {3: column.is_virtual, 5: column.is_hidden, 7: of.is_lob, 15: column.is_unused}
-            bits |= {16: column.is_virtual, 26: column.is_encrypted, 30: has_default, 39: column.is_guard}
+            bits |= {8: column.is_guard, 16: column.is_virtual, 26: column.is_encrypted}
+            bits |= {30: has_default, 39: column.is_guard}
             rows["COL$", column.id] = {
                 "OBJ#": table.object,
                 "COL#": 0 if column.is_hidden else next(numbers),

@@ -34,20 +34,22 @@ class Ddl:
         partitions: int = 0,
         subpartitions: int = 0,
         rows: Iterable[Values] = (),
+        segment: Segment | None = None,
         **options: Any,
     ) -> Table:
-        """`options` are fields of Table. With `rows` it is CREATE TABLE AS SELECT."""
+        """`options` are fields of Table. With `rows` it is CREATE TABLE AS SELECT. `segment` sets its ids."""
         if owner not in self._catalog.users:
             self._create_user(owner)
         stored = sorted((c for c in columns if not c.is_virtual), key=lambda column: column.type.is_long)
         placed = [c if c.is_virtual else replace(c, position=stored.index(c) + 1) for c in columns]
-        table = Table(owner, name, next(self._objects), placed, tuple(key), is_dropped=True, **options)
+        segment = segment or self._new_segment()
+        table = Table(owner, name, segment.object, placed, tuple(key), is_dropped=True, **options)
         with self._statement(table, CREATE, f"CREATE TABLE {name} (...)") as transaction:
             table.is_dropped, table.key_constraint = False, next(self._objects)
             for _ in range(partitions):
                 parent = next(self._objects) if subpartitions else None
                 table.segments += [self._new_segment(parent) for _ in range(subpartitions or 1)]
-            table.segments = table.segments or [Segment(table.object, table.object)]
+            table.segments = table.segments or [segment]
             self._add_lob_segments(table)
             transaction.load(table, rows)
         self.tables.append(table)
@@ -180,7 +182,7 @@ class Ddl:
             lob = table.lob_objects.setdefault(column.id, next(self._objects))
             parents = {s.parent: next(self._objects) for s in table.segments if s.parent}
             for segment in (segment for segment in table.segments if column.id not in segment.lobs):
-                part = self._new_segment(parents.get(segment.parent))
+                part = self._new_segment(parents.get(segment.parent or 0))
                 segment.lobs[column.id] = part if table.is_partitioned else Segment(lob, lob)
 
     def _renew(self, table: Table, segment: Segment, *, with_lobs: bool = True) -> dict[RowId, Row]:

@@ -157,7 +157,8 @@ class Lwn:
         return sizes
 
     def blocks(self, form: Format, sequence: int, first_block: int) -> list[bytes]:
-        sizes, blocks = self.sizes(form), []
+        sizes = self.sizes(form)
+        blocks: list[bytes] = []
         times = form.short_scn(self.scn), form.short_scn(self.next_scn), packed_time(self.time)
         for number, (first, *others) in enumerate(self.parts):
             header = form.pack("HHII4x8s8x8sI", number, len(sizes), sizes[number], sum(sizes), *times)
@@ -186,7 +187,7 @@ class LogHeader:
     first_time: datetime
     next_scn: int | None = None  # these three are set when the log is finished
     next_time: datetime | None = None
-    blocks: int | None = None
+    blocks: int = 0
 
     def block(self, form: Format, identity: Identity) -> bytes:
         scns = f"0x{self.first_scn:016x}-0x{self.next_scn or 2**64 - 1:016x}"

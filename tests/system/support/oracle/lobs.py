@@ -63,7 +63,7 @@ def _write_blocks(
 ) -> bytes:
     """The extents lie, and are written, against the order of their content."""
     blocks = [content[at : at + _SECURE_BLOCK] for at in range(0, len(content), _SECURE_BLOCK)]
-    extents = []
+    extents: list[bytes] = []
     for extent in reversed(list(batched(blocks, max(2, len(blocks) // 3)))):
         dbas = [home.whole_block() for _ in extent]
         for dba, data in zip(dbas, extent, strict=True):

@@ -10,7 +10,6 @@ CLUSTER_KEY, MEMBER, HEAD, FIRST, LAST, CONTINUED, CONTINUES = 0x80, 0x40, 0x20,
 INSERT, DELETE, LOCK, UPDATE, OVERWRITE, REPOINT = 2, 3, 4, 5, 6, 8
 INSERT_MANY, DELETE_MANY, NO_CHANGE = 11, 12, 16
 MOST_COLUMNS = 255
-_NOWHERE = (0, 0)
 
 
 @dataclass(slots=True)
@@ -58,7 +57,8 @@ def laid_out(table: Table, segment: Segment, cells: Cells, head: Address | None 
 
 
 def _chained(cells: Cells, limit: int) -> list[tuple[int, int, Cells]]:
-    rest, parts, flags = list(cells), [], 0
+    rest, flags = list(cells), 0
+    parts: list[tuple[int, int, Cells]] = []
     while rest:
         part: list[bytes | None] = []
         room = limit
@@ -67,8 +67,9 @@ def _chained(cells: Cells, limit: int) -> list[tuple[int, int, Cells]]:
             part.insert(0, rest.pop())
         is_split = bool(rest) and len(part) < MOST_COLUMNS and room > limit // 4 + 3
         if is_split:
-            part.insert(0, rest[-1][3 - room :])
-            rest[-1] = rest[-1][: 3 - room]
+            cell = rest[-1] or b""
+            part.insert(0, cell[3 - room :])
+            rest[-1] = cell[: 3 - room]
         parts.insert(0, (flags | (CONTINUED if is_split else 0), len(rest) - is_split, tuple(part)))
         flags = CONTINUES if is_split else 0
     return parts
@@ -102,10 +103,10 @@ class Operations:
     def rewrite(self, old: Sequence[Piece], new: Sequence[Piece]) -> list[Step]:
         """Every piece but the head moves."""
         if old[0].flags == new[0].flags == HEAD:
-            pointers = (self._repoint(old[0].address, pieces[1].address) for pieces in (new, old))
-            return [*self.insert(new)[:-1], *self.delete(old)[1:], Step(*pointers)]
-        images = (self._whole(OVERWRITE, pieces, 0) for pieces in (new, old))
-        head = Step(*images, _start(old[0]), _start(new[0]), _positions(old[0]))
+            redo, undo = (self._repoint(old[0].address, pieces[1].address) for pieces in (new, old))
+            return [*self.insert(new)[:-1], *self.delete(old)[1:], Step(redo, undo)]
+        redo, undo = (self._whole(OVERWRITE, pieces, 0) for pieces in (new, old))
+        head = Step(redo, undo, _start(old[0]), _start(new[0]), _positions(old[0]))
         return [*self.insert(new)[:-1], head, *self.delete(old)[1:]]
 
     def update(self, old: Piece, new: Piece, changed: Iterable[int]) -> Step:
@@ -146,8 +147,7 @@ class Operations:
 
     def _insert(self, pieces: Sequence[Piece], index: int) -> Step:
         piece = pieces[index]
-        undo_start = 0 if piece.flags & MEMBER else 1
-        return Step(self._whole(INSERT, pieces, index), self._removal(piece), undo_start, _start(piece))
+        return Step(self._whole(INSERT, pieces, index), self._removal(piece), 0, _start(piece))
 
     def _delete(self, pieces: Sequence[Piece], index: int) -> Step:
         piece = pieces[index]
@@ -172,14 +172,13 @@ class Operations:
 
     def _whole(self, code: int, pieces: Sequence[Piece], index: int) -> Operation:
         piece, (dba, slot) = pieces[index], pieces[index].address
-        head = pieces[0].address if piece.flags & (HEAD | FIRST) == FIRST else _NOWHERE
-        following = pieces[index + 1].address if index + 1 < len(pieces) else _NOWHERE
+        form, is_migrated = self._form, piece.flags & (HEAD | FIRST) == FIRST
+        head = form.pack("IH", *pieces[0].address) if is_migrated else form.junk(6)
+        following = form.junk(6) if piece.flags & LAST else form.pack("IH", *pieces[index + 1].address)
         nulls, values = self._values(piece.cells)
-        size = size_of(piece.cells) + 6 * (head != _NOWHERE) + 6 * (following != _NOWHERE)
-        rest = self._form.pack(
-            "BxBxIH2xIH6xHHx", piece.flags, len(piece.cells), *head, *following, size, slot
-        )
-        return self._operation(code, dba, rest + nulls + self._form.junk(3), values)
+        size = size_of(piece.cells) + 6 * is_migrated + 6 * (not piece.flags & LAST)
+        rest = form.pack("BxBx6s2x6s6xHHx", piece.flags, len(piece.cells), head, following, size, slot)
+        return self._operation(code, dba, rest + nulls + form.junk(3), values)
 
     def _removal(self, piece: Piece) -> Operation:
         return self._operation(DELETE, piece.address[0], self._form.pack("H2x", piece.address[1]))

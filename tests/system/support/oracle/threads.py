@@ -8,6 +8,7 @@ from typing import Any
 
 from tests.system.support.oracle.framing import (
     HAS_CHANGES,
+    RECORD_HEADER,
     TO_SKIP,
     Format,
     Identity,
@@ -71,6 +72,7 @@ class Thread:
     archives_at_switch: bool = True  # otherwise a log waits for `archive`, or until its group is needed
     is_open: bool = True
     is_enabled: bool = True
+    record_bytes: int = 0  # of all that it has logged
     groups: list[Group] = field(default_factory=list)
     archived: list[Archived] = field(default_factory=list)
 
@@ -110,7 +112,8 @@ class Thread:
             clock.sub_scn += 1
         body = b"".join(vector.packed(form) for vector in vectors)
         self._buffer.append(Record(scn or clock.scn, 1 if scn else clock.sub_scn, body, container_uid))
-        self._buffered_bytes += len(body) + 24
+        self._buffered_bytes += RECORD_HEADER + len(body)
+        self.record_bytes += RECORD_HEADER + len(body)
         return scn or clock.scn
 
     def add_record(self, record: Record) -> None:
@@ -149,9 +152,9 @@ class Thread:
 
     def archive(self) -> None:
         """Copies each finished log that has no copy yet. A copy appears whole."""
-        waiting = [group for group in self.groups if not group.is_archived and group.log.blocks]
-        for group in sorted(waiting, key=lambda group: group.log.sequence):
-            form, log = self.storage.form, group.log
+        form = self.storage.form
+        waiting = [(g, g.log) for g in self.groups if g.log and g.log.blocks and not g.is_archived]
+        for group, log in sorted(waiting, key=lambda each: each[1].sequence):
             with group.members[0].open("rb") as file:
                 file.seek(form.block_size)
                 data = file_block(form, log.blocks) + file.read((log.blocks - 1) * form.block_size)

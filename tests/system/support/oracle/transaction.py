@@ -347,7 +347,7 @@ def _with_extras(
     size = min(pieces.MOST_COLUMNS, (len(extras) + 1) // 2 if Style.EXTRAS_LAST in style else len(extras))
     carriers = [replace(no_change(), extras=dict(batch)) for batch in batched(extras.items(), size)]
     position, cell = next(reversed(carriers[0].extras.items()))
-    if Style.SPLIT_EXTRA in style and len(carriers) > 1 and len(cell or b"") > 1:
+    if Style.SPLIT_EXTRA in style and len(carriers) > 1 and cell and len(cell) > 1:
         carriers[0].extras[position], carriers[0].flags = cell[:1], pieces.CONTINUES
         carriers[1].extras, carriers[1].flags = {position: cell[1:]} | carriers[1].extras, pieces.CONTINUED
     return [*carriers, *steps] if Style.EXTRAS_FIRST in style else [*steps, *carriers]
@@ -360,7 +360,7 @@ def _changes(edits: list[_Edit]) -> list[Change]:
     for edit in edits:
         if edit.table.owner == "SYS":
             continue
-        before, after = (row and row.values for row in (edit.old, edit.new))
+        before, after = (row.values if row else None for row in (edit.old, edit.new))
         if edit.only_lobs and inserted == edit.rowid:
             changes[-1] = replace(changes[-1], after=after)
             continue
