@@ -78,7 +78,9 @@ class Flashback:
         if scn > self.database.scn:
             raise OraError(8181, "specified number is not a valid system change number")
         if scn < self.undo_from:
-            raise OraError(1555, 'snapshot too old: rollback segment number 3 with name "_SYSSMU3$" too small')
+            raise OraError(
+                1555, 'snapshot too old: rollback segment number 3 with name "_SYSSMU3$" too small'
+            )
 
     def _sys_rows(self, name: str, scn: int) -> dict[RowId, Facts]:
         self._require("SELECT", f"SYS.{name}")
@@ -136,4 +138,6 @@ class Flashback:
             return [_dump(types[name], row[name]) if is_dumped else row[name] for name, is_dumped in chosen]
 
         rows = self.database.stored_rows(table, binds["scn"]).items()
-        return Result(shown, [cells(row) for at, row in rows if (not low or low <= at) and (not high or at < high)])
+        return Result(
+            shown, [cells(row) for at, row in rows if (not low or low <= at) and (not high or at < high)]
+        )

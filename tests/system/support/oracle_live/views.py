@@ -1,4 +1,4 @@
-"""The known queries of Oracle's views. SQLite runs them, on columns that have the names of Oracle's manual."""
+"""The known queries of Oracle's views. SQLite runs them, on columns named as in Oracle's manual."""
 
 import re
 import sqlite3
@@ -24,9 +24,9 @@ QUERIES = {
     "SELECT NLS_CHARSET_ID(VALUE) FROM SYS.NLS_DATABASE_PARAMETERS WHERE PARAMETER = :name",
     "SELECT CON_UID FROM SYS.V_$PDBS WHERE CON_ID = :container",
     "SELECT CURRENT_SCN FROM SYS.V_$DATABASE",
-    "SELECT d.DBID, i.RESETLOGS_ID, d.DATABASE_ROLE, d.SUPPLEMENTAL_LOG_DATA_PK, d.SUPPLEMENTAL_LOG_DATA_ALL, "
-    "DBTIMEZONE, TO_CHAR(SYSTIMESTAMP, 'TZH:TZM') FROM SYS.V_$DATABASE d, SYS.V_$DATABASE_INCARNATION i "
-    "WHERE i.STATUS = 'CURRENT'",
+    "SELECT d.DBID, i.RESETLOGS_ID, d.DATABASE_ROLE, d.SUPPLEMENTAL_LOG_DATA_PK, "
+    "d.SUPPLEMENTAL_LOG_DATA_ALL, DBTIMEZONE, TO_CHAR(SYSTIMESTAMP, 'TZH:TZM') "
+    "FROM SYS.V_$DATABASE d, SYS.V_$DATABASE_INCARNATION i WHERE i.STATUS = 'CURRENT'",
     "SELECT d.LOG_MODE, d.SUPPLEMENTAL_LOG_DATA_MIN, d.FORCE_LOGGING, UPPER(p.VALUE) FROM SYS.V_$DATABASE d, "
     "SYS.V_$PARAMETER p WHERE p.NAME = 'db_block_checksum'",
     "SELECT MIN(START_SCN) FROM SYS.GV_$TRANSACTION WHERE START_SCN > 0",
@@ -124,7 +124,11 @@ class Views:
             case "V_$PDBS":
                 return [{"CON_ID": database.container, "CON_UID": database.container_uid}]
             case "V_$DATABASE":
-                own = {"DBID": database.identity.database_id, "CURRENT_SCN": database.scn, "DBTIMEZONE": "+00:00"}
+                own = {
+                    "DBID": database.identity.database_id,
+                    "CURRENT_SCN": database.scn,
+                    "DBTIMEZONE": "+00:00",
+                }
                 return [own | {key.upper(): value for key, value in vars(self.settings).items()}]
             case "V_$DATABASE_INCARNATION":
                 return [

@@ -1,0 +1,101 @@
+"""A model database behind the stand-in, with work on it and a pipeline from it."""
+
+import signal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tests.system.support.files import POSTGRES, FileReplica
+from tests.system.support.instance import Instance, Json, tables_of
+from tests.system.support.lab import Lab
+from tests.system.support.oracle.answers import assert_same_rows
+from tests.system.support.oracle.database import Database
+from tests.system.support.oracle.tables import Logging, Values
+from tests.system.support.oracle.workload import Workload, create_tables
+from tests.system.support.oracle_live.server import CLIENT, PASSWORD, OracleServer
+from tests.system.support.waiting import repeating, wait_until
+
+
+def copy_of(table: str) -> str:
+    """Words that only the query for a table's rows has."""
+    return f'" FROM "APP"."{table}" AS OF'
+
+
+class Shop(FileReplica):
+    """Hold `database.lock` to change the database while the pipeline runs. `options` are Database's."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        target: str = POSTGRES,
+        tables: Iterable[str] = ("ACCOUNTS", "EVENTS"),
+        logging: Logging = Logging.ALL,
+        **options: Any,
+    ) -> None:
+        super().__init__(lab, target, {}, "APP")
+        self.database = Database(self.pipeline.directory / "oracle", **options)
+        self.ddl, self.thread = self.database.ddl, self.database.threads[1]
+        self.work = Workload(
+            self.database, create_tables(self.database, tables, logging), options.get("seed", 0)
+        )
+        self.server = lab.enter_context(OracleServer(self.database))
+        lab.callback(self.pipeline.close)
+        self.source: Json = {
+            "type": "oracle",
+            "url": self.server.url,
+            "password": PASSWORD,
+            "client_library": str(CLIENT),
+        }
+        self.pipeline.config["source"] = self.source
+
+    def run(self, steps: int, *, finish: bool = True) -> None:
+        with self.database.lock:
+            self.work.run(steps)
+            if finish:
+                self.work.finish()
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        with repeating(lambda: self.run(2, finish=False), pause=0.01):
+            yield
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """Each open thread writes now and then, as a real instance does."""
+
+        def beat() -> None:
+            with self.database.lock:
+                for thread in self.database.threads.values():
+                    if thread.is_open:
+                        thread.heartbeat()
+
+        with repeating(beat, pause=0.1):
+            yield
+
+    @contextmanager
+    def frozen(self, instance: Instance) -> Iterator[None]:
+        instance.process.send_signal(signal.SIGSTOP)
+        with self.database.lock:
+            yield
+        instance.process.send_signal(signal.SIGCONT)
+
+    def committed(self) -> dict[str, list[Values]]:
+        with self.database.lock:
+            return {name: table.rows() for name, table in self.database.tables.items()}
+
+    def assert_holds(self, expected: dict[str, list[Values]]) -> None:
+        for name, rows in expected.items():
+            assert_same_rows(self.database.tables[name].columns, self.rows(name), rows)
+
+    def catch_up(self) -> None:
+        self.sync(self.committed())
+
+    def wait_equal(self, instance: Instance) -> None:
+        self.wait_holds(instance, self.committed())
+
+    def copies(self) -> dict[str, int]:
+        tables = tables_of(self.pipeline.status())
+        return {name.removeprefix("APP."): table["copies"] for name, table in tables.items()}
+
+    def wait_sprung(self) -> None:
+        wait_until(lambda: not self.server.traps, "the statement that the test waits for has come")
