@@ -104,6 +104,7 @@ Dictionary query_dictionary(SqlSession& session, const ServerInstance& instance,
                             const TableFilter& filter) {
   DictionaryQueries queries(session, instance, scn);
   std::vector<std::string_view> names;
+  names.reserve(kSysTables);
   for (std::uint8_t table = 0; table < kSysTables; ++table) names.push_back(SysTable::of(Sys{table}).name);
   queries.read_objects(std::format("OWNER# = 0 AND NAME IN ('{}')", absl::StrJoin(names, "', '")), {});
   // Roles are in USER$ too, and a query for each would be wasted.

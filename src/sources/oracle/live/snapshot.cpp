@@ -50,6 +50,7 @@ class ScnSnapshot final : public Snapshot {
 
   void read(std::size_t part, bool /*native*/, const RowSink& sink) override {
     std::vector<StoredForm> forms;
+    forms.reserve(table_->columns.size());
     for (std::size_t column = 0; column < table_->columns.size(); ++column)
       forms.push_back(
           StoredForm::of(sql_name(table_->schema->columns[column].name), table_->columns[column].type));
