@@ -1,0 +1,75 @@
+"""Brings values from the model, `changes` and the targets to one form, and compares them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from tests.system.support.instance import Json
+from tests.system.support.oracle.tables import Column, Values
+from tests.system.support.oracle.transaction import Change, Commit
+from tests.system.support.oracle.values import BLOB, DATE, LONG_RAW, NUMBER, Type, raw, timestamp
+
+
+def _plain(of: Type, value: Any) -> Any:
+    if value is None:
+        return None
+    if of.id == NUMBER.id:
+        return Decimal(str(value))
+    if of.id in (DATE.id, timestamp().id) and isinstance(value, str):
+        return datetime.fromisoformat(value)
+    if of.id in (raw(1).id, LONG_RAW.id, BLOB.id) and isinstance(value, str):
+        return bytes.fromhex(value.removeprefix("\\x"))
+    return value
+
+
+def plain(columns: Sequence[Column], row: Values) -> Values:
+    """A rescued value takes the place of its column's."""
+    types = {column.name: column.type for column in columns}
+    rescued = row.get("_tc_rescued") or {}
+    row = row | (json.loads(rescued) if isinstance(rescued, str) else rescued)
+    return {name: _plain(types[name], value) for name, value in row.items() if not name.startswith("_tc_")}
+
+
+def multiset(columns: Sequence[Column], rows: Iterable[Values]) -> Counter[frozenset[tuple[str, Any]]]:
+    return Counter(frozenset(plain(columns, row).items()) for row in rows)
+
+
+def assert_same_rows(columns: Sequence[Column], actual: Iterable[Values], expected: Iterable[Values]) -> None:
+    held, wanted = multiset(columns, actual), multiset(columns, expected)
+    surplus, missing = ([_brief(dict(row)) for row in rows][:2] for rows in (held - wanted, wanted - held))
+    assert not surplus + missing, f"surplus: {surplus}\nmissing: {missing}"
+
+
+def commit_scn(line: Json) -> int:
+    digits = str(line["position"])
+    return int(digits[: len(digits) - len(digits.lstrip("0123456789"))])
+
+
+def assert_lists(lines: Sequence[Json], commits: Iterable[Commit], *, is_whole: bool = True) -> None:
+    """Each value that is shown is right, and each that the log must hold is shown."""
+    expected = [(commit, change) for commit in commits for change in commit.changes]
+    for index, (line, (commit, change)) in enumerate(zip(lines, expected, strict=False)):
+        place = f"change {index}, {change.op} of {change.table} at {commit.scn}"
+        time = commit.time.isoformat(timespec="microseconds") + "Z"
+        heading = line["op"], line["table"], commit_scn(line), line["txn"], line["commit_ts"]
+        assert heading == (change.op, change.table, commit.scn, int(commit.xid), time), place
+        for side, truth in (("before", change.before), ("after", change.after)):
+            assert (line[side] is None) == (truth is None), f"{side} of {place}"
+            if truth is not None:
+                shown, wanted = plain(change.columns, line[side]), plain(change.columns, truth)
+                wrong = {name: value for name, value in shown.items() if value != wanted[name]}
+                assert not wrong, f"{side} of {place}: {_brief(wrong)}, not {_brief(wanted, wrong)}"
+                assert not _required(change, side) - set(shown), f"{side} of {place}"
+    assert len(lines) == len(expected) if is_whole else len(lines) <= len(expected)
+
+
+def _required(change: Change, side: str) -> set[str]:
+    names = set(change.logged if change.op == "update" else change.before or change.after or ())
+    return names - {column.name for column in change.columns if column.type.is_lob and side == "before"}
+
+
+def _brief(row: Values, names: Iterable[str] | None = None) -> dict[str, str]:
+    return {name: repr(row[name])[:40] for name in sorted(row if names is None else names)[:12]}
