@@ -171,6 +171,7 @@ void CopyJob::publish(const TableRecord& record) {
   group_.throw_if_stopped();
   apply(*take_kept());
   copy_->publish(record);
+  snapshot_->published();
 }
 
 }  // namespace tc

@@ -83,6 +83,8 @@ class Snapshot {
   virtual void read(std::size_t part, bool native, const RowSink& sink) = 0;
   /// Lets go of the table once every part is read.
   virtual void release() = 0;
+  /// The target has the copy for good.
+  virtual void published() {}
   /// Whether the rows show this commit's changes.
   [[nodiscard]] virtual bool holds(const Commit& commit) const = 0;
   /// No commit from here on is held. The log is sure to deliver one.

@@ -1,5 +1,6 @@
 #include "connector/table_filter.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fnmatch.h>
 
@@ -7,7 +8,9 @@
 
 namespace tc {
 
-bool matches(std::string_view pattern, const TableName& name) {
+bool matches(std::string_view pattern, const TableName& name, bool any_case) {
+  if (any_case && matches(pattern, {absl::AsciiStrToUpper(name.schema), absl::AsciiStrToUpper(name.table)}))
+    return true;
   const std::string text = name.text();
   const std::string glob = absl::StrReplaceAll(pattern, {{"\\", "\\\\"}, {"[", "\\["}, {"?", "\\?"}});
   const auto fits = [&](const std::string& form) { return ::fnmatch(form.c_str(), text.c_str(), 0) == 0; };
@@ -19,11 +22,22 @@ bool TableFilter::includes(const TableName& name) const {
 }
 
 bool TableFilter::excludes(const TableName& name) const {
-  return std::ranges::any_of(exclude, [&](const auto& p) { return matches(p, name); });
+  return std::ranges::any_of(exclude, [&](const auto& p) { return matches(p, name, excludes_any_case); });
 }
 
 bool TableFilter::names(const TableName& name) const {
   return std::ranges::any_of(include, [&](const auto& p) { return !has_wildcard(p) && matches(p, name); });
+}
+
+Findings unmatched_patterns(const TableFilter& filter, std::span<const TableName> tables) {
+  Findings findings;
+  for (const std::string& pattern : filter.include) {
+    if (std::ranges::any_of(tables, [&](const TableName& name) { return matches(pattern, name); })) continue;
+    findings.push_back({.cause = "No table of the source matches " + pattern + '.',
+                        .fix = "Write it as schema.table, with the letters' case as the source has it.",
+                        .is_warning = has_wildcard(pattern)});
+  }
+  return findings;
 }
 
 }  // namespace tc

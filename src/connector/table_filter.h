@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "connector/finding.h"
 #include "model/schema.h"
 
 namespace tc {
@@ -13,6 +14,8 @@ struct TableFilter {
   /// Empty means all.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
+  /// See `matches`. So `app.users` keeps out an Oracle table that was made as "users", too.
+  bool excludes_any_case = false;
 
   [[nodiscard]] bool includes(const TableName& name) const;
   [[nodiscard]] bool excludes(const TableName& name) const;
@@ -21,7 +24,10 @@ struct TableFilter {
 };
 
 /// `*` stands for any run of characters. The double quotes of SQL names may be written or left out.
-[[nodiscard]] bool matches(std::string_view pattern, const TableName& name);
+/// With `any_case`, a pattern also matches the names that it would match if they were in upper case.
+[[nodiscard]] bool matches(std::string_view pattern, const TableName& name, bool any_case = false);
+/// A finding for each pattern of `include` that matches none of the source's tables.
+[[nodiscard]] Findings unmatched_patterns(const TableFilter& filter, std::span<const TableName> tables);
 [[nodiscard]] inline bool has_wildcard(std::string_view pattern) { return pattern.contains('*'); }
 
 }  // namespace tc

@@ -1,6 +1,7 @@
 #include "io/spool.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "model/bytes.h"
@@ -90,6 +91,19 @@ void Spool::truncate(std::uint64_t size) {
       release(last);
       blocks_.pop_back();
     }
+  }
+}
+
+void Spool::read(std::uint64_t offset, std::span<char> into) const {
+  const auto copy = [&](const std::vector<char>& from, std::uint64_t start) {
+    view(from).copy(into.data(), into.size(), offset - start);
+  };
+  if (offset >= block_bytes_ + file_bytes()) return copy(tail_, block_bytes_ + file_bytes());
+  if (offset >= block_bytes_) return file_->read(offset - block_bytes_, into);
+  std::uint64_t start = block_bytes_;
+  for (const auto& block : blocks_ | std::views::reverse) {
+    start -= block.size();
+    if (start <= offset) return copy(block, start);
   }
 }
 

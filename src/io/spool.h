@@ -39,6 +39,8 @@ class Spool {
   [[nodiscard]] std::uint64_t size() const { return block_bytes_ + file_bytes() + tail_.size(); }
   /// Goes back to an earlier size().
   void truncate(std::uint64_t size);
+  /// Fills `into` from within one record.
+  void read(std::uint64_t offset, std::span<char> into) const;
   /// All records, if they lie in one piece of memory.
   [[nodiscard]] std::optional<std::string_view> contiguous() const;
   /// Passes all records to `visit` in order, a run of whole ones at a time, and leaves the spool empty.

@@ -21,6 +21,7 @@ class MaskedSnapshot final : public Snapshot {
   [[nodiscard]] std::size_t parts() const override { return inner_->parts(); }
   [[nodiscard]] std::int64_t expected_rows() const override { return inner_->expected_rows(); }
   void release() override { inner_->release(); }
+  void published() override { inner_->published(); }
   [[nodiscard]] bool holds(const Commit& commit) const override { return inner_->holds(commit); }
   [[nodiscard]] Position whole_from() const override { return inner_->whole_from(); }
 

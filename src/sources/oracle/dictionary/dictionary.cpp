@@ -42,7 +42,7 @@ const SysTable& SysTable::of(Sys table) {
       {"TABPART$", "sys-tabpart", {kBase, kObject, kData}},
       {"TABCOMPART$", "sys-tabcompart", {kBase, kObject, kData}},
       {"TABSUBPART$", "sys-tabsubpart", {{"POBJ#", "p-obj"}, kObject, kData}},
-      {"LOB$", "sys-lob", {kObject, kInternal, kLob}},
+      {"LOB$", "sys-lob", {kObject, kInternal, kLob, kFlags}},
       {"LOBFRAG$", "sys-lob-frag", {{"PARENTOBJ#", "parent-obj"}, {"FRAGOBJ#", "frag-obj"}}},
       {"LOBCOMPPART$", "sys-lob-comp-part", {kLob, {"PARTOBJ#", "part-obj"}}},
       {"TS$", "sys-ts", {kTs, kFlags}, kName},

@@ -91,7 +91,7 @@ namespace part {
 enum : std::uint8_t { parent, object, data_object };
 }
 namespace lob {
-enum : std::uint8_t { object, internal_number, lob_object };
+enum : std::uint8_t { object, internal_number, lob_object, flags };
 }
 /// Of LOBFRAG$ and LOBCOMPPART$.
 namespace lobpart {
@@ -146,6 +146,8 @@ class Dictionary {
   DatabaseFacts facts;
   /// The rows were read as of this.
   Scn scn = 0;
+  /// Then no table can be copied.
+  bool is_from_file = false;
 
   /// Replaces the row at its address.
   void put(Sys table, SysRow row);

@@ -37,13 +37,16 @@ struct Table {
   std::vector<StoredColumn> columns;
   /// How many columns a stored row can have, hidden and unused ones included.
   std::size_t width = 0;
-  /// The positions of its guard column, and the number of columns that its cluster's key holds.
   std::optional<std::size_t> guard_position;
-  std::size_t cluster_columns = 0;
+  bool has_row_scns = false;
+  /// Its rows are the entries of its key's index, which is then its one segment.
+  bool is_index_organized = false;
   /// From its own object or those of its partitions to their data objects.
   std::map<ObjectId, ObjectId> segments;
   /// The data objects of its LOBs.
   std::vector<ObjectId> lob_segments;
+  /// All whose rows in the dictionary describe it.
+  std::vector<ObjectId> parts;
   /// TAB$.BLKCNT: a guess, and 0 without statistics.
   std::uint64_t blocks = 0;
   /// Why it cannot be captured.
@@ -52,8 +55,12 @@ struct Table {
   std::optional<Finding> lacks_logging;
 
   [[nodiscard]] const TableName& name() const { return schema->name; }
-  /// Differs if rows that were stored or logged under the one may not be read under the other.
+  /// Its object, how its rows are stored, and in which segments. It is stored as its lineage.
   [[nodiscard]] std::string fingerprint() const;
+  /// Whether it is the table of that fingerprint.
+  [[nodiscard]] bool is_same_object(std::string_view earlier) const;
+  /// Also, that rows which were logged then read the same now, and that no segment is gone.
+  [[nodiscard]] bool continues(std::string_view earlier) const;
 };
 
 using TablePtr = std::shared_ptr<const Table>;

@@ -23,6 +23,8 @@ struct ThreadState {
   Sequence last_sequence = 0;
   std::uint32_t last_block = 0;
   Scn last_scn = 0;
+  /// Only for files: where the oldest one starts.
+  Scn first_scn = 0;
 };
 
 struct Survey {

@@ -15,17 +15,9 @@ void Replay::choose_tables() try {
 }
 
 SourceReport report_tables(Replay& replay, const TableFilter& filter) {
-  SourceReport report{.tables = replay.audience.tables().reading()};
-  for (const std::string& pattern : filter.include) {
-    if (std::ranges::any_of(replay.mirror.catalog().tables(),
-                            [&](const TablePtr& table) { return matches(pattern, table->name()); }))
-      continue;
-    report.findings.push_back(
-        {.cause = std::format("No table of the source matches {}.", pattern),
-         .fix = "Write it as schema.table, with the letters' case as the source has it.",
-         .is_warning = has_wildcard(pattern)});
-  }
-  return report;
+  std::vector<TableName> names;
+  for (const TablePtr& table : replay.mirror.catalog().tables()) names.push_back(table->name());
+  return {.findings = unmatched_patterns(filter, names), .tables = replay.audience.tables().reading()};
 }
 
 Error cannot_copy(const TableName& table, std::string_view why, std::string fix) {

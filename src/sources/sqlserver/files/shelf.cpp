@@ -1,7 +1,5 @@
 #include "sources/sqlserver/files/shelf.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <glob.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -9,30 +7,14 @@
 #include <ranges>
 #include <set>
 
+#include "io/glob.h"
 #include "io/log.h"
 
 namespace tc::mssql {
 namespace {
 
-constexpr std::string_view kListFix = "Check source.files, and that this user may read all that they match.";
 /// A file that has been seen to grow may rest for this long, and still be taken to be on its way.
 constexpr Duration kGrowthPause = 5s;
-/// Ends a loop of links.
-constexpr int kDeepestFolder = 16;
-
-void add_files(const std::filesystem::path& path, std::set<std::filesystem::path>& paths, int depth) {
-  std::error_code code;
-  if (!std::filesystem::is_directory(path, code)) {
-    if (path.filename() != "Thumbs.db") paths.insert(path);
-    return;
-  }
-  if (depth == kDeepestFolder) throw file_error("list", path, ELOOP, kListFix);
-  for (std::filesystem::directory_iterator at(path, code), end; !code && at != end; at.increment(code)) {
-    // As for a glob. Such are the partial files of rsync, and a share's snapshots.
-    if (!at->path().filename().string().starts_with('.')) add_files(at->path(), paths, depth + 1);
-  }
-  if (code && code.value() != ENOENT) throw file_error("list", path, code.value(), kListFix);
-}
 
 /// Such as a job's report or a list of checksums. Each of SQL Server's files starts with zeros among its
 /// bytes.
@@ -41,23 +23,6 @@ bool is_text(Medium& medium) {
   return start.starts_with("\xFF\xFE") ||
          (start.contains('\n') &&
           std::ranges::none_of(start, [](unsigned char byte) { return byte < '\t'; }));
-}
-
-std::set<std::filesystem::path> matching(const std::vector<std::string>& globs) {
-  std::set<std::filesystem::path> paths;
-  for (const std::string& pattern : globs) {
-    glob_t found{};
-    const absl::Cleanup release = [&] { ::globfree(&found); };
-    // A folder that is not there yet is no fault. One that cannot be read would hide its backups.
-    const auto stops = [](const char* /*path*/, int code) {
-      return code == ENOENT || code == ENOTDIR ? 0 : 1;
-    };
-    if (const int code = ::glob(pattern.c_str(), GLOB_BRACE | GLOB_NOSORT, stops, &found);
-        code == GLOB_ABORTED)
-      throw file_error("list", pattern, errno, kListFix);
-    for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) add_files(path, paths, 0);
-  }
-  return paths;
 }
 
 }  // namespace
@@ -126,7 +91,7 @@ bool Shelf::refresh(const std::filesystem::path& path, Entry& entry) {
 bool Shelf::refresh() {
   std::map<std::filesystem::path, Entry> files;
   bool has_changed = false;
-  for (const std::filesystem::path& path : matching(globs_)) {
+  for (const std::filesystem::path& path : matching_files(globs_)) {
     auto known = files_.extract(path);
     Entry& entry = known ? files.insert(std::move(known)).position->second : files[path];
     has_changed = refresh(path, entry) || has_changed;

@@ -1,0 +1,73 @@
+#include "sources/oracle/capture/resume.h"
+
+#include <format>
+#include <nlohmann/json.hpp>
+
+namespace tc::oracle {
+namespace {
+
+/// Also covers the tables' lineages.
+constexpr std::string_view kResumeFormat = "oracle/1";
+
+}  // namespace
+
+Resume Resume::parse(const std::string& text, bool is_of_files, const DatabaseFacts& facts) {
+  const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || json.value("format", "") != kResumeFormat)
+    throw Gap("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
+  if (json.contains("files") != is_of_files)
+    throw Gap(std::format("The pipeline was started from {}.", is_of_files ? "source.url" : "source.files"));
+  Resume resume{.database_id = json.at("database"),
+                .resetlogs_id = json.at("resetlogs"),
+                .container_id = json.at("container")};
+  if ((facts.database_id != 0 && facts.database_id != resume.database_id) ||
+      facts.container_id != resume.container_id)
+    throw Gap("The source is another database than the one that the pipeline was started from.");
+  if (facts.resetlogs_id != 0 && facts.resetlogs_id != resume.resetlogs_id)
+    throw Gap(
+        "The source has been opened with RESETLOGS since the checkpoint, as after a restore, a flashback or "
+        "a failover.");
+  for (const auto& place : json.at("places")) {
+    resume.places.push_back({.log_scn = place.at(3),
+                             .prior_checksum = place.at(4),
+                             .thread = place.at(0),
+                             .sequence = place.at(1),
+                             .block = place.at(2)});
+  }
+  if (is_of_files) {
+    const auto& files = json.at("files");
+    resume.files = {.dictionary_scn = files.at("dictionary"),
+                    .origin = files.at("origin"),
+                    .differences = files.at("differences"),
+                    .empty_tables = files.at("empty")};
+  }
+  return resume;
+}
+
+std::string Resume::text() const {
+  nlohmann::json json{{"format", kResumeFormat},
+                      {"database", database_id},
+                      {"resetlogs", resetlogs_id},
+                      {"container", container_id},
+                      {"places", nlohmann::json::array()}};
+  for (const Place& place : places)
+    json["places"].push_back(
+        {place.thread, place.sequence, place.block, place.log_scn, place.prior_checksum});
+  if (files) {
+    json["files"] = {{"dictionary", files->dictionary_scn},
+                     {"origin", files->origin},
+                     {"differences", files->differences},
+                     {"empty", files->empty_tables}};
+  }
+  return json.dump();
+}
+
+std::uint64_t Resume::move_to(std::string_view cursor) {
+  const auto version = from_bytes<std::uint64_t>(cursor);
+  places.clear();
+  for (cursor.remove_prefix(sizeof version); !cursor.empty(); cursor.remove_prefix(sizeof(Place)))
+    places.push_back(from_bytes<Place>(cursor));
+  return version;
+}
+
+}  // namespace tc::oracle

@@ -1,0 +1,98 @@
+// Follows the dictionary through the redo. DDL changes the rows of Sys as any statement changes rows, so the
+// tables are known at each commit, with no server.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "sources/oracle/decode/row_change.h"
+#include "sources/oracle/dictionary/table.h"
+
+namespace tc::oracle {
+
+/// What the redo's changes to an object are changes to. It lasts until the catalog settles again.
+struct Subject {
+  /// Null for a table of Sys.
+  const Table* table = nullptr;
+  Sys sys{};
+
+  [[nodiscard]] std::string name() const;
+};
+
+/// Either is null for a table that is new or gone.
+struct TableChange {
+  TablePtr before;
+  TablePtr after;
+  /// It did not exist before, under any name.
+  bool is_created = false;
+};
+
+class Catalog {
+ public:
+  /// With `needs_logging`, a table that lacks supplemental logging is not captured. `filter` must outlive it.
+  Catalog(Dictionary dictionary, const TableFilter& filter, bool needs_logging);
+
+  [[nodiscard]] const Dictionary& dictionary() const { return dictionary_; }
+  /// The chosen ones.
+  [[nodiscard]] const std::map<ObjectId, TablePtr>& tables() const { return tables_; }
+  /// Why it is not captured.
+  [[nodiscard]] const std::optional<Finding>& problem(const Table& table) const {
+    return table.problem || !needs_logging_ ? table.problem : table.lacks_logging;
+  }
+
+  /// The chosen table that is that object or has it as a part, or null.
+  [[nodiscard]] const Table* table_of(ObjectId part) const;
+  /// Null for what is not captured.
+  [[nodiscard]] const Subject* of_object(ObjectId object) const { return find_in(objects_, object); }
+  [[nodiscard]] const Subject* of_data_object(ObjectId object) const {
+    return find_in(data_objects_, object);
+  }
+  [[nodiscard]] const Subject* of_lob_segment(ObjectId object) const {
+    return find_in(lob_segments_, object);
+  }
+
+  /// Throws Malformed.
+  void apply(Sys table, const RowChange& change);
+  void replace(Dictionary dictionary);
+  /// Brings the tables up to what was applied.
+  [[nodiscard]] std::vector<TableChange> settle();
+
+  /// For a dictionary from a file: how the rows now differ from it, as text that is part of the state format.
+  [[nodiscard]] std::string differences() const;
+  void restore(const std::string& differences);
+
+ private:
+  using Index = absl::flat_hash_map<ObjectId, Subject>;
+  /// Where a stored row has the numbers of a SysTable, and then its bytes.
+  using Positions = std::vector<std::optional<std::size_t>>;
+
+  [[nodiscard]] static const Subject* find_in(const Index& index, ObjectId object) {
+    const auto found = index.find(object);
+    return found == index.end() ? nullptr : &found->second;
+  }
+  void learn_sys_tables();
+  void set_row(Sys table, RowAddress address, std::optional<SysRow> row);
+  [[nodiscard]] std::string bytes_of_value(Sys table, std::string_view stored) const;
+  void index(const Table& table, bool is_present);
+
+  Dictionary dictionary_;
+  const TableFilter& filter_;
+  bool needs_logging_;
+  std::array<Positions, kSysTables> positions_;
+  std::map<ObjectId, TablePtr> tables_;
+  Index objects_;
+  Index data_objects_;
+  Index lob_segments_;
+  absl::flat_hash_map<ObjectId, ObjectId> table_of_part_;
+  /// The objects whose rows have changed since it settled.
+  std::set<ObjectId> touched_;
+  std::set<ObjectId> created_;
+  /// The rows that have changed since the file, and whether it has them.
+  std::map<std::pair<Sys, RowAddress>, bool> differing_;
+};
+
+}  // namespace tc::oracle

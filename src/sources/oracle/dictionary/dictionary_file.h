@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "sources/oracle/dictionary/dictionary.h"
+
+namespace tc::oracle {
+
+/// Of JSON with a list of rows for each of the tables of Sys. Throws an Error that names the file.
+[[nodiscard]] Dictionary read_dictionary(const std::filesystem::path& path);
+
+}  // namespace tc::oracle

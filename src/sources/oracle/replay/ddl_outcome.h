@@ -1,0 +1,35 @@
+// Decides what DDL has done to a table's rows. Pure.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "sources/oracle/decode/ddl.h"
+#include "sources/oracle/dictionary/catalog.h"
+
+namespace tc::oracle {
+
+struct DdlOutcome {
+  bool truncates = false;
+  /// The transaction's changes to the table's rows only took a dropped column out of them.
+  bool rewrites = false;
+  /// Why it needs a new copy. Empty if it does not.
+  std::string_view doubt;
+};
+
+struct DdlFacts {
+  std::span<const Ddl> statements;
+  /// The same transaction changed the table's rows.
+  bool changed_rows = false;
+  /// A segment that is new to it had been given rows.
+  bool gained_rows = false;
+  bool can_copy = false;
+};
+
+/// For a transaction that changed what the dictionary has of the table.
+[[nodiscard]] DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlFacts& facts);
+/// For a statement on the table of which the dictionary tells nothing: it is `already` of a later time, or
+/// else the redo lacks the changes to it.
+[[nodiscard]] DdlOutcome outcome_of_statement(const Ddl& statement, bool already);
+
+}  // namespace tc::oracle

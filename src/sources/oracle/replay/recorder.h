@@ -1,0 +1,77 @@
+// Sorts the records' vectors into the open transactions, and takes back what a rollback undoes.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <list>
+
+#include "sources/oracle/decode/undo.h"
+#include "sources/oracle/dictionary/catalog.h"
+#include "sources/oracle/replay/lob_store.h"
+#include "sources/oracle/replay/transaction.h"
+
+namespace tc::oracle {
+
+class Recorder {
+ public:
+  /// Takes a transaction that is no longer among the open ones, and the record of its end. `end` is null if
+  /// it stands for a change that no transaction owns.
+  using OnCommit = absl::FunctionRef<void(Transaction&, const Record&, const Vector* end)>;
+
+  /// All must outlive it. Up to `start` the logging may have been of another kind.
+  Recorder(const Catalog& catalog, Merger& merger, SpoolBudget& budget, Position start)
+      : catalog_(catalog), merger_(merger), budget_(budget), start_(start), lobs_(budget) {}
+
+  void apply(const Record& record, OnCommit on_commit);
+
+  /// From where all that is still open can be read again.
+  [[nodiscard]] const Cursor& cursor() { return open_.empty() ? merger_.cursor() : open_.front().cursor; }
+  [[nodiscard]] const LobStore& lobs() const { return lobs_; }
+  /// Whether rows were written into that object or data object while it was not captured.
+  [[nodiscard]] bool has_passed_over(ObjectId object) const { return passed_over_.contains(object); }
+
+ private:
+  using Open = std::list<Transaction>;
+
+  /// These may take the next vector off `rest` too.
+  void take(const Vector& vector, std::string_view& rest, OnCommit on_commit);
+  void take_undo(const Vector& undo, std::string_view& rest);
+  void take_change(const Vector& change, std::string_view& rest);
+
+  [[nodiscard]] Transaction& open(Xid xid);
+  [[nodiscard]] Transaction* find(Xid xid);
+  void end(const Vector& vector, OnCommit on_commit);
+  void close(Open::iterator transaction);
+  void undo_change(const Vector& undone, const Vector* reverse);
+  void pop_change(Transaction& transaction, const Entry& top);
+  void take_lob_data(const Vector& vector, std::string_view rest);
+  void take_lob_marker(const Vector& vector);
+  void take_loaded_block(const Vector& vector, OnCommit on_commit);
+  void doubt_all(const Table& table, const char* why, OnCommit on_commit);
+  void refuse_encrypted(const Vector& vector) const;
+  void pass_over(ObjectId object) {
+    if (std::exchange(last_passed_over_, object) != object) passed_over_.insert(object);
+  }
+
+  const Catalog& catalog_;
+  Merger& merger_;
+  SpoolBudget& budget_;
+  Position start_;
+  LobStore lobs_;
+  const Record* record_ = nullptr;
+  /// The change whose undo was just taken.
+  const char* paired_ = nullptr;
+  std::uint64_t serial_ = 0;
+  /// The oldest first.
+  Open open_;
+  Open spare_;
+  absl::flat_hash_map<std::uint32_t, Open::iterator> by_seat_;
+  absl::flat_hash_set<ObjectId> passed_over_;
+  ObjectId last_passed_over_ = 0;
+  /// For each table, up to which serial the open transactions are known to be in doubt.
+  absl::flat_hash_map<ObjectId, std::uint64_t> doubted_;
+  std::uint64_t last_end_ = 0;
+};
+
+}  // namespace tc::oracle

@@ -1,0 +1,262 @@
+#include "sources/oracle/replay/replayer.h"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "io/log.h"
+#include "sources/oracle/decode/position.h"
+
+namespace tc::oracle {
+namespace {
+
+constexpr std::int64_t kMicrosecondsPerSecond = 1'000'000;
+constexpr std::uint64_t kUsualBlockBytes = 8192;
+constexpr std::string_view kOldDictionaryGone =
+    "it was altered, and the dictionary from before that is no longer to be had";
+
+}  // namespace
+
+std::vector<SourceTable> reading_of(const Catalog& catalog) {
+  std::vector<SourceTable> reading;
+  for (const TablePtr& table : catalog.tables() | std::views::values) {
+    reading.push_back({.schema = table->schema,
+                       .identity = std::to_string(table->object),
+                       .problem = catalog.problem(*table),
+                       .lineage = table->fingerprint(),
+                       .estimated_bytes = table->blocks * kUsualBlockBytes});
+  }
+  return reading;
+}
+
+Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, ReplayHost& host,
+                   const ReplayRules& rules, std::span<const TableRecord> stored, LogSink& sink)
+    : catalog_(catalog),
+      merger_(merger),
+      host_(host),
+      rules_(rules),
+      sink_(sink),
+      recorder_(catalog, merger, budget, rules.start),
+      sender_(
+          catalog, recorder_.lobs(), rules.is_listing,
+          {.admit =
+               [this](const Table& table) {
+                 if (muted_.contains(table.object) && scn_of(commit_.position) <= catalog_.dictionary().scn)
+                   return false;
+                 host_.before_change(table, sink_);
+                 return true;
+               },
+           .on_change = [this](const Change& change) { sink_.change(commit_.txn, change); },
+           .on_dictionary_change =
+               [this](Sys table, const RowChange& change) {
+                 if (scn_of(commit_.position) > catalog_.dictionary().scn) catalog_.apply(table, change);
+               }}),
+      position_(rules.start) {
+  for (const TableRecord& record : stored) lineages_[record.name] = record.lineage;
+  send_tables();
+  rules_.is_dictionary_exact = true;
+}
+
+void Replayer::send_tables() {
+  std::vector<SourceTable> reading = reading_of(catalog_);
+  for (auto&& [entry, table] : std::views::zip(reading, catalog_.tables() | std::views::values)) {
+    const std::string before = std::exchange(lineages_[table->name()], entry.lineage);
+    if (before.empty()) continue;
+    if (!table->is_same_object(before)) {
+      entry.discontinuity = "another table took its name";
+    } else if (!rules_.is_dictionary_exact && !table->continues(before)) {
+      entry.discontinuity = kOldDictionaryGone;
+      muted_.insert(table->object);
+      host_.on_doubt(*table, entry.discontinuity);
+    }
+  }
+  sink_.tables(std::move(reading));
+}
+
+bool Replayer::advance() {
+  return merger_.advance([&](const Record& record) {
+    recorder_.apply(record, [&](Transaction& transaction, const Record& at, const Vector* end) {
+      commit(transaction, at, end);
+    });
+    if (&record.ref == record.write.write.records().data()) {
+      clock_us_ = (record.write.write.clock_seconds() - catalog_.dictionary().facts.host_offset_seconds) *
+                  kMicrosecondsPerSecond;
+    }
+  });
+}
+
+void Replayer::report_progress() {
+  if (merger_.bound() == 0 || position_after(merger_.bound() - 1) <= position_) return;
+  commit_ = {.position = position_after(merger_.bound() - 1),
+             .time_us = clock_us_ != 0 ? clock_us_ : now_ms() * 1000};
+  send_commit();
+}
+
+void Replayer::send_commit() {
+  cursor_ = bytes_of(host_.version());
+  merger_.append_places(recorder_.cursor(), cursor_);
+  sink_.commit(commit_, cursor_, unreadable_);
+  unreadable_.clear();
+  position_ = commit_.position;
+}
+
+void Replayer::commit(Transaction& transaction, const Record& record, const Vector* end) {
+  const Position position = record.position();
+  if (position <= rules_.start) return;
+  if (!transaction.has_begun) require_whole(transaction, record);
+  if (transaction.is_empty()) return;
+  if (position <= position_) {
+    if (end == nullptr && position == position_) return;
+    throw record.damaged(std::format("a commit at SCN {} comes after SCN {} has been passed", record.ref.scn,
+                                     scn_of(position_)));
+  }
+  const std::int64_t clock = record.write.write.clock_seconds();
+  const std::optional<std::int64_t> seconds = end == nullptr ? std::nullopt : end_seconds(*end, clock);
+  commit_ = {.position = position,
+             .txn = transaction.xid.number(),
+             .time_us = seconds.value_or(clock - catalog_.dictionary().facts.host_offset_seconds) *
+                        kMicrosecondsPerSecond};
+  sender_.send(transaction);
+  const bool is_ddl = transaction.has_dictionary_changes || !transaction.statements.empty();
+  const bool has_new_tables = is_ddl && follow_dictionary(transaction);
+  judge_troubles(transaction);
+  // A listing must know a table before it is told of it. A pipeline stores this commit before it alters one.
+  if (has_new_tables && rules_.is_listing) send_tables();
+  send_commit();
+  if (has_new_tables && !rules_.is_listing) send_tables();
+}
+
+void Replayer::require_whole(const Transaction& transaction, const Record& record) {
+  const bool is_from_files = catalog_.dictionary().is_from_file;
+  const bool is_early = record.ref.scn <= rules_.whole_after;
+  if (transaction.is_empty() && (is_from_files || is_early)) return;
+  const std::string cause = std::format(
+      "The transaction {}, which commits at SCN {} in {} (sequence {}, block {}), began before the first log "
+      "that was read.",
+      transaction.xid.text(), record.ref.scn, record.write.path->string(), record.write.place.sequence,
+      record.block());
+  if (is_early) {
+    if (!std::exchange(has_warned_of_start_, true))
+      log::warning(std::format("{} Of it and its like, only the changes from that log on are given.", cause));
+    return;
+  }
+  if (!is_from_files) throw Gap(cause);
+  throw Gap(cause,
+            "Add the earlier logs to source.files, or give a dictionary as of that SCN or a later one. If "
+            "the pipeline has run, then run `twincommit resync --all`.");
+}
+
+bool Replayer::follow_dictionary(Transaction& transaction) {
+  const auto is_of_dictionary = [&](const Trouble& trouble) {
+    const Subject* subject = catalog_.of_object(trouble.object);
+    return subject != nullptr && subject->table == nullptr;
+  };
+  const Scn scn = scn_of(commit_.position);
+  bool is_reloaded = false;
+  if (const auto trouble = std::ranges::find_if(transaction.troubles, is_of_dictionary);
+      trouble != transaction.troubles.end() && scn > catalog_.dictionary().scn) {
+    std::optional<Dictionary> fresh = host_.reload(scn);
+    if (!fresh) throw transaction.error_of(*trouble);
+    log::warning(std::format("{} The dictionary is read from the server again.",
+                             transaction.error_of(*trouble).what()));
+    catalog_.replace(std::move(*fresh));
+    is_reloaded = true;
+  }
+  std::erase_if(transaction.troubles, is_of_dictionary);
+
+  const std::vector<TableChange> changes = catalog_.settle();
+  host_.on_dictionary_change(changes);
+  bool has_news = false;
+  for (const TableChange& change : changes) {
+    const TablePtr& before = change.before;
+    const TablePtr& after = change.after;
+    has_news = has_news || !before || !after || before->schema != after->schema ||
+               before->fingerprint() != after->fingerprint();
+    if (!after || catalog_.problem(*after)) continue;
+    if (is_reloaded && catalog_.dictionary().scn > scn && before &&
+        !after->continues(before->fingerprint())) {
+      muted_.insert(after->object);
+      act(*before, {.doubt = kOldDictionaryGone});
+    } else {
+      judge_change(change, transaction);
+    }
+  }
+  judge_statements(transaction, changes);
+  return has_news;
+}
+
+void Replayer::judge_change(const TableChange& change, Transaction& transaction) {
+  const TablePtr& before = change.before;
+  const TablePtr& after = change.after;
+  const bool gained_rows = std::ranges::any_of(after->segments, [&](const auto& segment) {
+    return (!before || !before->segments.contains(segment.first)) &&
+           (recorder_.has_passed_over(segment.first) || recorder_.has_passed_over(segment.second));
+  });
+  if (!before) {
+    if (change.is_created && !gained_rows) return host_.on_emptied(*after, commit_.position);
+    if (gained_rows && rules_.is_listing)
+      act(*after, {.doubt = "it was given rows before it was a chosen table"});
+    return;
+  }
+  if (catalog_.problem(*before)) return;
+  const DdlOutcome outcome = outcome_of_change(
+      *before, *after,
+      {.statements = transaction.statements,
+       .changed_rows = std::ranges::contains(sender_.tables() | std::views::keys, before.get()),
+       .gained_rows = gained_rows,
+       .can_copy = !catalog_.dictionary().is_from_file && !rules_.is_listing});
+  if (outcome.rewrites || !outcome.doubt.empty()) {
+    // They were read under columns that they do not have.
+    if (sender_.tables().size() == 1 && sender_.tables().front().first == before.get())
+      sink_.abort(commit_.txn);
+    std::erase_if(transaction.troubles, [&](const Trouble& trouble) {
+      return std::ranges::contains(before->parts, trouble.object);
+    });
+  }
+  act(*before, outcome);
+}
+
+void Replayer::judge_statements(const Transaction& transaction, std::span<const TableChange> changes) {
+  const bool already = scn_of(commit_.position) <= catalog_.dictionary().scn;
+  for (const Ddl& statement : transaction.statements) {
+    const Table* table = catalog_.table_of(statement.object());
+    if (table == nullptr || catalog_.problem(*table) || (already && muted_.contains(table->object)) ||
+        std::ranges::any_of(changes, [&](const TableChange& change) { return change.after.get() == table; }))
+      continue;
+    if (already || !transaction.has_dictionary_changes || statement.truncates_table())
+      act(*table, outcome_of_statement(statement, already));
+  }
+}
+
+void Replayer::judge_troubles(const Transaction& transaction) {
+  for (const Trouble& trouble : transaction.troubles) {
+    const Subject* subject = catalog_.of_object(trouble.object);
+    if (subject == nullptr) continue;
+    const Error error = transaction.error_of(
+        {.spot = trouble.spot, .what = std::format("in {}, {}", subject->name(), trouble.what)});
+    // Only a server can give the rows in another way. Without one, stopping loses nothing.
+    if (subject->table == nullptr ||
+        (trouble.is_malformed && (catalog_.dictionary().is_from_file || rules_.is_listing)))
+      throw Error(error);
+    doubt(*subject->table, error.what());
+  }
+}
+
+void Replayer::act(const Table& table, const DdlOutcome& outcome) {
+  if (outcome.truncates) {
+    sink_.change(commit_.txn, {.op = Op::truncate, .schema = table.schema->number});
+    host_.on_emptied(table, commit_.position);
+  }
+  if (!outcome.doubt.empty())
+    doubt(table, std::format("At SCN {} the redo does not tell what became of {}: {}.",
+                             scn_of(commit_.position), table.name().text(), outcome.doubt));
+}
+
+void Replayer::doubt(const Table& table, const std::string& why) {
+  if (std::ranges::contains(unreadable_, table.schema->number)) return;
+  unreadable_.push_back(table.schema->number);
+  log::warning(why, {.table = table.name().text()});
+  host_.on_doubt(table, why);
+}
+
+}  // namespace tc::oracle

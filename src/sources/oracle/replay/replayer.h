@@ -1,0 +1,90 @@
+// Feeds a sink with the commits that a merger releases.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "connector/source.h"
+#include "sources/oracle/replay/ddl_outcome.h"
+#include "sources/oracle/replay/recorder.h"
+#include "sources/oracle/replay/row_sender.h"
+
+namespace tc::oracle {
+
+/// What differs between a server and files, and between a pipeline and a listing.
+class ReplayHost {
+ public:
+  virtual ~ReplayHost() = default;
+
+  /// The server's dictionary as of that SCN or a later one. Nothing if there is no server.
+  [[nodiscard]] virtual std::optional<Dictionary> reload(Scn /*scn*/) { return std::nullopt; }
+  /// Before a commit gives the table a change.
+  virtual void before_change(const Table& /*table*/, LogSink& /*sink*/) {}
+  /// The table has no rows as of that commit.
+  virtual void on_emptied(const Table& /*table*/, Position /*commit*/) {}
+  virtual void on_doubt(const Table& /*table*/, const std::string& /*why*/) {}
+  virtual void on_dictionary_change(std::span<const TableChange> /*changes*/) {}
+  /// Starts the cursor of each commit. The places follow it.
+  [[nodiscard]] virtual std::uint64_t version() { return 0; }
+};
+
+struct ReplayRules {
+  /// Only later commits are given.
+  Position start;
+  /// A transaction that commits up to here may have begun before the first log.
+  Scn whole_after = 0;
+  bool is_listing = false;
+  /// Else the dictionary is not that of `start`, and the stored tables' lineages tell what has become of
+  /// them.
+  bool is_dictionary_exact = true;
+};
+
+class Replayer {
+ public:
+  /// All but `rules` and `stored` must outlive it.
+  Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, ReplayHost& host, const ReplayRules& rules,
+           std::span<const TableRecord> stored, LogSink& sink);
+
+  /// False if the logs have nothing more for now.
+  [[nodiscard]] bool advance();
+  /// Tells the sink how far the logs are read, if that is news.
+  void report_progress();
+  /// Of the last commit that the sink has.
+  [[nodiscard]] Position position() const { return position_; }
+
+ private:
+  void commit(Transaction& transaction, const Record& record, const Vector* end);
+  void require_whole(const Transaction& transaction, const Record& record);
+  [[nodiscard]] bool follow_dictionary(Transaction& transaction);
+  void judge_change(const TableChange& change, Transaction& transaction);
+  void judge_statements(const Transaction& transaction, std::span<const TableChange> changes);
+  void judge_troubles(const Transaction& transaction);
+  void act(const Table& table, const DdlOutcome& outcome);
+  void doubt(const Table& table, const std::string& why);
+  void send_commit();
+  void send_tables();
+
+  Catalog& catalog_;
+  Merger& merger_;
+  ReplayHost& host_;
+  ReplayRules rules_;
+  LogSink& sink_;
+  Recorder recorder_;
+  RowSender sender_;
+  Position position_;
+  /// The commit that is being given.
+  Commit commit_;
+  std::vector<SchemaNumber> unreadable_;
+  std::string cursor_;
+  std::int64_t clock_us_ = 0;
+  /// As the sink knows them.
+  std::map<TableName, std::string> lineages_;
+  /// Tables whose changes cannot be read under a dictionary that is of a later time.
+  absl::flat_hash_set<ObjectId> muted_;
+  bool has_warned_of_start_ = false;
+};
+
+/// The chosen tables, with nothing known of their past.
+[[nodiscard]] std::vector<SourceTable> reading_of(const Catalog& catalog);
+
+}  // namespace tc::oracle

@@ -1,0 +1,118 @@
+// An open transaction keeps its changes as they were logged, and they are decoded when it commits. A rollback
+// undoes pieces of rows, and only at the commit is it known which columns the table has.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/spool.h"
+#include "sources/oracle/decode/ddl.h"
+#include "sources/oracle/decode/piece.h"
+#include "sources/oracle/log/merger.h"
+
+namespace tc::oracle {
+
+/// The redo is sound, but does not tell what became of a table's rows. `what()` is a clause, as of Malformed.
+class Untold : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Where a transaction met something.
+struct Spot {
+  /// One of its logs.
+  std::uint32_t log = 0;
+  std::uint32_t block = 0;
+};
+
+/// Followed by two runs of bytes, and its size once more.
+struct Entry {
+  enum class Kind : std::uint8_t {
+    /// The fields of the undo and the redo.
+    row,
+    index_row,
+    /// A LOB's id.
+    lob_write,
+    /// The fields of a 19.1.
+    loaded_block,
+  };
+
+  std::uint32_t size = 0;
+  std::uint32_t first_size = 0;
+  ObjectId object = 0;
+  Spot spot;
+  /// What its undo hits, or the loaded block.
+  RowAddress address;
+  Kind kind{};
+  RowOp undo_op{};
+  std::uint8_t redo_code = 0;
+  std::uint8_t link = 0;
+};
+
+struct Trouble {
+  ObjectId object = 0;
+  Spot spot;
+  std::string what;
+  /// Else it is Untold.
+  bool is_malformed = false;
+};
+
+class Transaction {
+ public:
+  using OnEntry = absl::FunctionRef<void(const Entry&, std::string_view first, std::string_view second)>;
+
+  /// `budget` must outlive it.
+  explicit Transaction(SpoolBudget& budget) : entries_(budget) {}
+  /// Makes it a new one.
+  void reset();
+
+  void push(Entry entry, std::string_view first, std::string_view second);
+  /// The newest entry.
+  [[nodiscard]] std::optional<Entry> top() const;
+  /// Of the newest entry.
+  [[nodiscard]] std::string read_bytes(const Entry& top) const;
+  void pop(const Entry& top) { entries_.truncate(entries_.size() - top.size); }
+  [[nodiscard]] bool is_empty() const {
+    return entries_.size() == 0 && troubles.empty() && statements.empty();
+  }
+  /// In order. To be called once.
+  void for_each(OnEntry visit);
+
+  [[nodiscard]] Spot spot_of(const Record& record);
+  [[nodiscard]] Dialect dialect_at(Spot spot) const { return logs_[spot.log].dialect; }
+  /// Only the first for each object is kept, as any one has the same outcome.
+  void add(Trouble trouble);
+  [[nodiscard]] Error error_of(const Trouble& trouble) const;
+
+  Xid xid;
+  bool has_begun = false;
+  /// Counts the records before its first.
+  std::uint64_t serial = 0;
+  Cursor cursor;
+  bool has_inserts = false;
+  bool has_other_changes = false;
+  bool has_dictionary_changes = false;
+  /// The undo that waits for its head.
+  std::vector<std::string> fragments;
+  std::vector<Ddl> statements;
+  std::vector<Trouble> troubles;
+  /// The object of each block that it has loaded.
+  absl::flat_hash_map<Dba, ObjectId> loaded;
+
+ private:
+  struct Log {
+    std::shared_ptr<const std::filesystem::path> path;
+    Place place;
+    Dialect dialect;
+  };
+
+  Spool entries_;
+  std::vector<Log> logs_;
+};
+
+}  // namespace tc::oracle
