@@ -78,8 +78,8 @@ tc_library(tc_lake_target targets/lake tc_connector tc_azure_client Parquet::par
 tc_library(tc_agent agent tc_connector ${XXHASH})
 tc_library(tc_observe observe tc_agent prometheus-cpp::core)
 target_include_directories(tc_observe PUBLIC ${PROJECT_BINARY_DIR}/include)
-tc_library(tc_cli cli tc_observe tc_postgres_source tc_sqlserver_source tc_postgres_target tc_lake_target
-           simdutf::simdutf yaml-cpp::yaml-cpp)
+tc_library(tc_cli cli tc_observe tc_postgres_source tc_sqlserver_source tc_oracle_source tc_postgres_target
+           tc_lake_target simdutf::simdutf yaml-cpp::yaml-cpp)
 
 add_executable(twincommit src/cli/main.cpp)
 target_link_libraries(twincommit PRIVATE tc_cli CLI11::CLI11)

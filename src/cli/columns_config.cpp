@@ -30,19 +30,21 @@ std::optional<ColumnRule> parse_rule(const std::string& given) {
 
 }  // namespace
 
-ColumnRules read_column_rules(const ConfigSection& source) {
+ColumnRules read_column_rules(const ConfigSection& source, Naming naming) {
   ColumnRules result;
   const ConfigSection section = source.section("columns");
   for (const std::string& key : section.keys()) {
     if (std::ranges::count(key, '.') < 2)
       throw section.error(key, "does not name a column",
                           "Write it as schema.table.column, as in public.customers.ssn.");
-    if (std::ranges::contains(result.rules, key, &ColumnRule::pattern))
+    const std::string pattern = plain_pattern(key, naming, section, key);
+    if (std::ranges::contains(result.rules, pattern, &ColumnRule::pattern))
       throw section.error(key, "is given twice", "Remove one.");
     ColumnRule& rule = result.rules.emplace_back();
     section.read(key, rule, parse_rule,
                  "omit, hash, text, bigint, or a decimal of at most 38 digits such as decimal(18,2)");
-    rule.pattern = key;
+    rule.pattern = pattern;
+    rule.takes_any_case = naming == Naming::oracle;
   }
   if (std::ranges::contains(result.rules, Action::hash, &ColumnRule::action))
     result.hash_key = source.required_text("hash_key", "${HASH_KEY}");

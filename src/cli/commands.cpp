@@ -16,6 +16,8 @@
 #include "observe/mcp.h"
 #include "observe/report.h"
 #include "observe/verdicts.h"
+#include "sources/oracle/live/url.h"
+#include "sources/oracle/source.h"
 #include "sources/postgres/source.h"
 #include "sources/sqlserver/live/url.h"
 #include "sources/sqlserver/source.h"
@@ -27,13 +29,21 @@ namespace {
 
 std::string place_of(const pgsource::Options& source) { return pg::without_password(source.endpoint.url); }
 
-std::string place_of(const mssql::Options& source) {
-  if (const auto url = mssql::Url::parse(source.url))
-    return std::format("{}:{}/{}", url->host, url->port, url->database);
+std::string place_of(const std::vector<std::string>& globs) {
   std::string place;
-  for (const std::string& glob : source.files)
+  for (const std::string& glob : globs)
     place += std::filesystem::absolute(glob).lexically_normal().string() + '\n';
   return place;
+}
+
+std::string place_of(const mssql::Options& source) {
+  const auto url = mssql::Url::parse(source.url);
+  return url ? std::format("{}:{}/{}", url->host, url->port, url->database) : place_of(source.files);
+}
+
+std::string place_of(const oracle::Options& source) {
+  const auto url = oracle::Url::parse(source.url);
+  return url ? url->place() : place_of(source.files);
 }
 
 std::unique_ptr<Source> source_of(const Config& config) {

@@ -4,7 +4,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,9 +13,10 @@
 #include "cli/columns_config.h"
 #include "cli/config_section.h"
 #include "cli/lake_config.h"
+#include "cli/log_source_config.h"
+#include "cli/tables_config.h"
 #include "cli/units.h"
 #include "clients/postgres/sql.h"
-#include "sources/sqlserver/live/server.h"
 
 namespace tc {
 namespace {
@@ -85,96 +85,35 @@ pg::Endpoint read_endpoint(const ConfigSection& section, std::string side) {
   return endpoint;
 }
 
-std::vector<std::string> read_patterns(const ConfigSection& section, const std::string& key) {
-  std::vector<std::string> patterns = section.list(key);
-  for (const std::string& pattern : patterns) {
-    if (pattern != "*" && !pattern.contains('.')) {
-      throw section.error(key, "has an entry without a schema",
-                          R"(Write each as schema.table, as in "public.orders" or "public.*".)");
-    }
-    // Taken as one pattern it would match nothing, and an exclusion would silently not hold.
-    if (const std::size_t comma = pattern.find(','); comma != std::string::npos &&
-                                                     pattern.find('.', comma) != std::string::npos &&
-                                                     pattern.find('.') < comma) {
-      throw section.error(key, "has several tables in one entry",
-                          R"(Write a list, as in ["public.a", "public.b"].)");
-    }
-  }
-  return patterns;
-}
-
-TableFilter read_tables(const ConfigSection& section) {
-  TableFilter tables{.include = read_patterns(section, "tables"),
-                     .exclude = read_patterns(section, "exclude")};
-  if (section.has("tables") && tables.include.empty()) {
-    throw section.error("tables", "is empty", "List some tables, or remove the key to have all of them.");
-  }
-  return tables;
-}
-
 pgsource::Options read_postgres_source(const ConfigSection& section, const Settings& settings) {
   if (section.has("files"))
-    throw section.error("files", "is for SQL Server", "Give `type: sqlserver`, or `url` in its place.");
+    throw section.error("files", "is for SQL Server and Oracle",
+                        "Give `type: sqlserver` or `type: oracle`, or `url` in its place.");
   section.allow({"type", "url", "password", "tables", "exclude", "publication", "columns", "hash_key"});
   if (absl::StartsWithIgnoreCase(section.text("url").value_or(""), "sqlserver:"))
     throw section.error("url", "is that of a SQL Server", "Give `type: sqlserver`.");
+  if (absl::StartsWithIgnoreCase(section.text("url").value_or(""), "oracle:"))
+    throw section.error("url", "is that of an Oracle database", "Give `type: oracle`.");
   pgsource::Options source{.pipeline = settings.pipeline,
                            .endpoint = read_endpoint(section, "source"),
-                           .tables = read_tables(section)};
+                           .tables = read_tables(section, Naming::postgres)};
   section.read("publication", source.publication, parse_name, "a name of at most 63 bytes");
   return source;
 }
 
-/// T-SQL's [dbo].[Order Details] would match nothing, and an exclusion or a mask would silently not hold.
-void remove_brackets(std::string& pattern) {
-  std::string plain;
-  for (std::string_view rest = pattern; !rest.empty();) {
-    std::size_t end = std::min(rest.find("]."), rest.size() - 1);
-    if (rest.starts_with('[') && rest[end] == ']') {
-      plain += absl::StrReplaceAll(rest.substr(1, end - 1), {{"]]", "]"}});
-    } else {
-      end = std::min(rest.find('.'), rest.size() - 1);
-      plain += rest.substr(0, end + 1);
-    }
-    rest.remove_prefix(end + 1);
+void read_source(const ConfigSection& section, Config& config) {
+  const std::string type = type_of(section, {"postgres", "sqlserver", "oracle"});
+  if (type == "postgres") {
+    config.source = read_postgres_source(section, config.settings);
+    config.columns = read_column_rules(section, Naming::postgres);
+  } else if (type == "sqlserver") {
+    config.source = read_sqlserver_source(section, config.settings);
+    config.columns = read_column_rules(section, Naming::sqlserver);
+  } else {
+    config.source = read_oracle_source(section, config.settings);
+    config.columns = read_column_rules(section, Naming::oracle);
   }
-  pattern = std::move(plain);
-}
-
-mssql::Options read_sqlserver_source(const ConfigSection& section, const Settings& settings) {
-  section.refuse({"publication"}, "is for PostgreSQL");
-  section.allow({"type", "url", "password", "files", "tables", "exclude", "columns", "hash_key"});
-  mssql::Options source{
-      .files = section.list("files"), .tables = read_tables(section), .spill_dir = settings.spill_dir};
-  std::ranges::for_each(source.tables.include, remove_brackets);
-  std::ranges::for_each(source.tables.exclude, remove_brackets);
-  if (section.has("files")) {
-    section.refuse({"url", "password"}, "does not go with source.files, which are read with no server");
-    if (source.files.empty() ||
-        !std::ranges::all_of(source.files, [](const auto& glob) { return parse_folder(glob).has_value(); })) {
-      throw section.error(
-          "files", "is not valid",
-          R"(List paths on this machine, as in ["/backups/shop/*"], with ${HOME} in place of ~.)");
-    }
-    for (std::string& glob : source.files) {
-      if (std::error_code ignored; glob.ends_with('/') || std::filesystem::is_directory(glob, ignored))
-        glob = std::filesystem::path(glob) / "*";
-    }
-    return source;
-  }
-  source.url = absl::StripAsciiWhitespace(section.text("url").value_or(""));
-  source.password = section.text("password").value_or("");
-  if (source.url.empty()) {
-    throw section.error(
-        "url", "or source.files is required",
-        R"(Add `url: sqlserver://user@host:1433/database`, or `files: ["/backups/shop/*"]`.)");
-  }
-  if (const std::string problem = mssql::url_problem(source.url); !problem.empty()) {
-    throw section.error(
-        "url", problem,
-        "Write sqlserver://user@host:1433/database, and give the password with the key `password`.");
-  }
-  return source;
+  config.settings.tables = std::visit([](const auto& options) { return options.tables; }, config.source);
 }
 
 pgtarget::Options read_postgres_target(const ConfigSection& section, const std::string& pipeline) {
@@ -254,16 +193,7 @@ Config parse_config(const std::string& text, const std::string& file, Sides side
   root.allow({"pipeline", "source", "target", "batch", "snapshot", "spill_dir", "metrics_addr"});
   Config config;
   read_settings(root, config.settings);
-  const ConfigSection source = root.section("source");
-  if (type_of(source, {"postgres", "sqlserver"}) == "postgres") {
-    config.source = read_postgres_source(source, config.settings);
-  } else {
-    config.source = read_sqlserver_source(source, config.settings);
-  }
-  config.settings.tables = std::visit([](const auto& options) { return options.tables; }, config.source);
-  config.columns = read_column_rules(source);
-  if (std::holds_alternative<mssql::Options>(config.source))
-    std::ranges::for_each(config.columns.rules, remove_brackets, &ColumnRule::pattern);
+  read_source(root.section("source"), config);
   if (sides == Sides::both) read_target(root.section("target"), config);
   root.read("metrics_addr", config.metrics, parse_address, "a host and a port, such as 127.0.0.1:9464");
   return config;

@@ -1,6 +1,7 @@
 #include "cli/init.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <fcntl.h>
@@ -36,8 +37,10 @@ bool is_database(const std::string& place) {
   return std::regex_search(place, std::regex(R"(^(postgres(ql)?://|\s*\w+\s*=))"));
 }
 
-bool is_sqlserver(const std::string& place) {
-  return std::regex_search(place, std::regex("^(sqlserver|mssql)://", std::regex::icase));
+/// The `type` for a URL of SQL Server or Oracle. Empty for anything else.
+std::string_view server_type(const std::string& place) {
+  if (std::regex_search(place, std::regex("^(sqlserver|mssql)://", std::regex::icase))) return "sqlserver";
+  return absl::StartsWithIgnoreCase(place, "oracle://") ? "oracle" : "";
 }
 
 /// The name of the source's database, as far as a pipeline may have it.
@@ -67,15 +70,20 @@ std::string database_keys(const std::string& url, const std::string& variable,
       scalar(bare), bare == url ? "# " : "", variable);
 }
 
-std::string sqlserver_keys(const std::string& url, std::vector<std::string>& secrets) {
+std::string server_keys(const std::string& url, std::vector<std::string>& secrets) {
   // Greedy, as a password may have an @ of its own.
   const std::string bare = std::regex_replace(url, std::regex(R"(^(\w+://[^:/]*):.*@)"), "$1@");
   if (std::regex_search(bare, std::regex(R"([?&;]\s*(password|pwd)\s*=)", std::regex::icase)))
     throw wrong("The source's URL has a password among its options.", "Leave it out.");
   if (bare != url) secrets.emplace_back("SOURCE_PASSWORD");
-  return std::format(
-      "  type: sqlserver\n  url: {}\n  {}password: ${{SOURCE_PASSWORD}}  # from the environment\n",
-      scalar(bare), bare == url ? "# " : "");
+  std::string keys =
+      std::format("  type: {}\n  url: {}\n  {}password: ${{SOURCE_PASSWORD}}  # from the environment\n",
+                  server_type(url), scalar(bare), bare == url ? "# " : "");
+  if (server_type(url) != "oracle") return keys;
+  return keys + R"(  # client_library: /opt/oracle/instantclient/libclntsh.so  # unless the loader finds it
+  # path_map:  # where the server's redo logs are on this machine, unless at the same paths
+  #   /u01/app/oracle: /mnt/oracle
+)";
 }
 
 /// The glob for a folder, a file or a glob, whatever the working folder.
@@ -87,10 +95,9 @@ std::string backups_glob(const std::string& place) {
       place.starts_with('/') || place.starts_with('.') ||
       (!place.contains(':') && !place.contains('@') && place.find_first_of("/*") != std::string::npos);
   if (!exists && !is_path) {
-    throw wrong(
-        "The source is not a PostgreSQL URL, a SQL Server URL or a path.",
-        "Write postgresql://user@host/database or sqlserver://user@host:1433/database, or start a path "
-        "of SQL Server backups with / or ./.");
+    throw wrong("The source is not a URL of PostgreSQL, SQL Server or Oracle, nor a path.",
+                "Write postgresql://user@host/database, sqlserver://user@host:1433/database or "
+                "oracle://user@host:1521/service, or start a path of SQL Server backups with / or ./.");
   }
   const auto literal = [](const std::string& path) {
     return std::filesystem::path(std::regex_replace(path, std::regex(R"([*?[{}\\])"), "\\$&"));
@@ -107,14 +114,13 @@ std::string source_keys(const std::vector<std::string>& places, std::vector<std:
           first, std::regex(R"(^jdbc:sqlserver:|(^|;)\s*(server|data source)\s*=)", std::regex::icase)))
     throw wrong("The source is a connection string, and not a URL.",
                 "Write sqlserver://user@host:1433/database.");
-  if (!is_database(first) && !is_sqlserver(first)) {
+  if (!is_database(first) && server_type(first).empty()) {
     return std::format(
         "  type: sqlserver\n  files: {}  # full and log backups; new ones that match are picked up\n",
         list_of(places | std::views::transform(backups_glob) | std::ranges::to<std::vector>()));
   }
   if (places.size() > 1) throw wrong("The source is a URL, with more after it.", "Give one, in quotes.");
-  return is_sqlserver(first) ? sqlserver_keys(first, secrets)
-                             : database_keys(first, "SOURCE_PASSWORD", secrets);
+  return is_database(first) ? database_keys(first, "SOURCE_PASSWORD", secrets) : server_keys(first, secrets);
 }
 
 std::string azure_keys(const std::string& url) {
@@ -164,7 +170,9 @@ std::string target_keys(const InitOptions& options, std::vector<std::string>& se
 std::string config_text(const InitOptions& options, std::vector<std::string>& secrets) {
   const std::string source = source_keys(options.source, secrets);
   const bool is_postgres = is_database(options.source.front());
-  const std::string_view schema = is_postgres ? "public" : "dbo";
+  const std::string_view schema = is_postgres                                       ? "public"
+                                  : server_type(options.source.front()) == "oracle" ? "scott"
+                                                                                    : "dbo";
   const std::string tables =
       options.tables.empty()
           ? std::format(R"(# tables: ["{}.*"]  # by default all, present and future)", schema)
@@ -235,8 +243,7 @@ void complete(InitOptions& options) {
   judge(options);
   if (options.source.empty())
     ask(options, &InitOptions::source,
-        "Source: postgresql://user@host/database, sqlserver://user@host/database, or a folder of SQL Server "
-        "backups");
+        "Source: a postgresql://, sqlserver:// or oracle:// URL, or a folder of SQL Server backups");
   if (options.target.empty())
     ask(options, &InitOptions::target,
         "Target: a postgresql:// URL, a folder, or abfss://container@account.dfs.core.windows.net/path");

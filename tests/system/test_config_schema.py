@@ -19,12 +19,16 @@ SCHEMA = json.loads((ROOT / "twincommit.schema.json").read_text())
 VALIDATOR = Draft7Validator(SCHEMA)
 NOWHERE = f"127.0.0.1:{free_port()}"
 DATABASE = {"type": "postgres", "url": f"postgresql://{NOWHERE}/shop"}
-BACKUPS = {"type": "sqlserver", "files": ["backups/*"]}
+SOURCES = {
+    "sqlserver": {"type": "sqlserver", "files": ["backups/*"]},
+    "oracle": {"type": "oracle", "url": f"oracle://cdc@{NOWHERE}/shop"},
+    "redo": {"type": "oracle", "files": ["logs/*"], "dictionary": "dictionary.json"},
+}
 LOCAL = {"type": "local", "root": "lake"}
 ADLS = {"type": "adls", "account": "a", "container": "c", "endpoint": f"https://{NOWHERE}"}
 TARGETS = {
     "postgres": DATABASE,
-    "sqlserver": DATABASE,  # with BACKUPS as the source
+    **dict.fromkeys(SOURCES, DATABASE),  # with that source
     "local": LOCAL,
     "adls": ADLS | {"auth": "account_key", "account_key": "a2V5"},
     "catalog": LOCAL | {"format": "iceberg", "catalog": {"type": "rest", "uri": f"http://{NOWHERE}"}},
@@ -34,7 +38,7 @@ SECTIONS = [
     ("postgres", "", SCHEMA),
     *(("postgres", f"{name}.", SCHEMA["properties"][name]) for name in ("batch", "snapshot")),
     ("postgres", "source.", SCHEMA["definitions"]["postgres_source"]),
-    ("sqlserver", "source.", SCHEMA["definitions"]["sqlserver"]),
+    *((name, "source.", SCHEMA["definitions"][name]) for name in ("sqlserver", "oracle")),
     *((name, "target.", SCHEMA["definitions"][name]) for name in ("postgres", "local", "adls")),
     ("catalog", "target.catalog.", SCHEMA["definitions"]["catalog"]),
 ]
@@ -45,7 +49,7 @@ ABSENT = object()
 
 
 def configuration(target: str, path: str = "pipeline", value: object = "shop") -> Json:
-    source = BACKUPS if target == "sqlserver" else DATABASE
+    source = SOURCES.get(target, DATABASE)
     config = {"pipeline": "shop", "source": dict(source), "target": copy.deepcopy(TARGETS[target])}
     *parents, key = path.split(".")
     section = config
@@ -144,6 +148,13 @@ def test_both_offer_the_same_choices(tmp_path: Path, target: str, section: str, 
         ("sqlserver", "source.url", [], [f"sqlserver://cdc@{NOWHERE}/shop"]),
         ("sqlserver", "source.password", [], ["secret"]),
         ("sqlserver", "source.publication", [], ["mine"]),
+        ("oracle", "source.type", ["Oracle"], ["postgres", "sqlserver"]),
+        ("oracle", "source.path_map", [None, {"/u01": "/mnt", "+DATA": "/a${TWO}"}], ["/mnt", {"/u01": None}]),
+        ("oracle", "source.client_library", ["libclntsh.so"], [["a"]]),
+        ("oracle", "source.dictionary", [], ["dictionary.json"]),
+        ("redo", "source.dictionary", ["${TWO}.json"], [ABSENT, ["a"]]),
+        ("redo", "source.path_map", [], [{"/u01": "/mnt"}]),
+        ("redo", "source.url", [], [f"oracle://cdc@{NOWHERE}/shop"]),
         ("sqlserver", "source", [{"type": "sqlserver", "url": f"sqlserver://cdc@{NOWHERE}/shop"}], []),
         ("postgres", "batch", [None], [5]),
         ("postgres", "batch.max_rows", [1, "50_000", "${TWO}"], [0, -1, 1.5, "50,000"]),
@@ -177,7 +188,7 @@ def test_the_examples_in_the_documentation_are_valid() -> None:
             if not example.keys() & SCHEMA["properties"].keys():  # for Helm or Prometheus
                 continue
             least = configuration(example.get("target", {}).get("type", "postgres"))
-            if example.get("source", {}).get("type") == "sqlserver":
+            if example.get("source", {}).get("type") in SOURCES:
                 least["source"] = {}
             sides = {side: least[side] | example.get(side, {}) for side in ("source", "target")}
             assert VALIDATOR.is_valid(least | example | sides), f"{page.name}:\n{text}"

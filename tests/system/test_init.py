@@ -118,14 +118,15 @@ def test_a_password_becomes_a_variable(tmp_path: Path, given: str, kept: str) ->
         assert (keys["url"].strip(), keys["password"]) == (kept, f"${{{side.upper()}_PASSWORD}}")
 
 
-def test_a_sql_server_is_named_by_its_url(tmp_path: Path) -> None:
-    outcome = init(tmp_path, source="sqlserver://cdc:hun@hunter2@db.invalid:1433/Shop")
+@pytest.mark.parametrize("product", ["sqlserver", "oracle"])
+def test_another_server_is_named_by_its_url(tmp_path: Path, product: str) -> None:
+    outcome = init(tmp_path, source=f"{product}://cdc:hun@hunter2@db.invalid:1433/Shop")
     outcome.assert_done()
     assert not re.search("hunter2|slot|public", (tmp_path / FILE).read_text() + outcome.output)
     assert written(tmp_path)["pipeline"] == "Shop"
     assert written(tmp_path)["source"] == {
-        "type": "sqlserver",
-        "url": "sqlserver://cdc@db.invalid:1433/Shop",
+        "type": product,
+        "url": f"{product}://cdc@db.invalid:1433/Shop",
         "password": "${SOURCE_PASSWORD}",
     }
 
@@ -154,6 +155,10 @@ def test_backups_are_named_by_folders_and_globs(tmp_path: Path) -> None:
         ("--source shop --target lake", "sqlserver://"),
         ("--source 'Server=db.invalid;Password=hunter2' --target lake", "sqlserver://"),
         ("--source 'sqlserver://db.invalid/shop?password=hunter2' --target lake", "password"),
+        ("--source scott/hunter2@db.invalid:1521/shop --target lake", "oracle://"),
+        ("--source scott/hunter2@shop --target lake", "oracle://"),
+        ("--source jdbc:oracle:thin:scott/hunter2@//db.invalid/shop --target lake", "oracle://"),
+        ("--source oracle://scott/hunter2@db.invalid/shop --target lake", "oracle://"),
         (f"--source {SOURCE} {SOURCE} --target lake", "one"),
         (f"--source {SOURCE} --target {SOURCE} --format delta", "--format"),
         (f"--source {SOURCE} --target lake --format orc", "iceberg"),

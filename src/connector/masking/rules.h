@@ -17,10 +17,13 @@ struct ColumnRule {
   Action action = Action::omit;
   int precision = 0;
   int scale = 0;
+  /// See `matches`.
+  bool takes_any_case = false;
 
   [[nodiscard]] bool names(const TableName& table, std::string_view column) const {
     return matches(pattern,
-                   {.schema = table.schema, .table = std::string(table.table).append(".").append(column)});
+                   {.schema = table.schema, .table = std::string(table.table).append(".").append(column)},
+                   takes_any_case);
   }
 };
 

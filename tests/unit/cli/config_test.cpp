@@ -115,6 +115,66 @@ source:
   EXPECT_EQ(config.columns.rules.front().pattern, "dbo.t.ssn");
 }
 
+constexpr std::string_view kOracleStart = "pipeline: shop\nspill_dir: /spill\nsource:\n  type: oracle\n";
+
+Config parse_oracle(std::string_view keys) {
+  return parse_config(std::string(kOracleStart).append(keys), "t.yaml", Sides::source);
+}
+
+TEST(Config, TakesAServerOrFilesForOracle) {
+  const auto live = std::get<oracle::Options>(parse_oracle(R"(  url: oracle://cdc@db/shop
+  password: secret
+  client_library: /opt/libclntsh.so
+  path_map: {/u01: /mnt/u01, +DATA: /mnt/asm, 'D:\oradata': /mnt/d}
+batch: {max_txn_memory_bytes: 1MiB}
+)")
+                                                  .source);
+  EXPECT_EQ(live.password, "secret");
+  EXPECT_EQ(live.client_library, "/opt/libclntsh.so");
+  EXPECT_EQ(live.path_map, (std::map<std::string, std::string>{
+                               {"/u01", "/mnt/u01"}, {"+DATA", "/mnt/asm"}, {"D:\\oradata", "/mnt/d"}}));
+  EXPECT_EQ(live.spill_dir, "/spill");
+  EXPECT_EQ(live.max_txn_memory_bytes, kMiB);
+
+  const auto files = std::get<oracle::Options>(parse_oracle("  files: logs/\n  dictionary: d.json").source);
+  EXPECT_THAT(files.files, testing::ElementsAre("logs/*"));
+  EXPECT_EQ(files.dictionary, "d.json");
+}
+
+TEST(Config, RefusesOracleKeysThatDoNotGoTogether) {
+  for (const auto& [keys, cause] :
+       {std::pair("  files: a", "source.dictionary is required"),
+        {"  dictionary: d", "source.url or source.files is required"},
+        {"  files: a\n  dictionary: d\n  path_map: {/a: /b}", "source.path_map does not go with"},
+        {"  url: oracle://u@db/x\n  dictionary: d", "source.dictionary does not go with"},
+        {"  url: oracle://u@db/x\n  path_map: {/a: ~/b}", "${HOME}"},
+        {"  url: oracle://u@db/x\n  path_map: {/a: /b, /a: /c}", "twice"},
+        {"  url: scott/hunter2@db:1521/x", "oracle://user@host"},
+        {"  url: oracle://u@db/x\n  exclude: scott.größe", "double quotes"},
+        {"  url: oracle://u@db/x\n  exclude: scott.\"emp", "not closed"},
+        {"  url: oracle://u@db/x\n  columns: {a.b.c: omit, A.B.C: text}", "twice"}}) {
+    EXPECT_THAT(refusal(std::string(kOracleStart) + keys),
+                AllOf(HasSubstr(cause), Not(HasSubstr("hunter2"))));
+  }
+}
+
+TEST(Config, ReadsOracleNamesAsSqlDoes) {
+  const Config config = parse_oracle(R"(  url: oracle://cdc@db/shop
+  tables: [scott.e*, 'app."Größe"']
+  exclude: [scott.bonus, 'scott."dept"']
+  columns: {scott.*.sal: omit}
+)");
+  const TableFilter& filter = config.settings.tables;
+  EXPECT_THAT(filter.include, testing::ElementsAre("SCOTT.E*", "APP.Größe"));
+  for (const char* table : {"BONUS", "bonus", "dept"})
+    EXPECT_TRUE(filter.excludes({"SCOTT", table})) << table;
+  EXPECT_FALSE(filter.excludes({"SCOTT", "DEPT"}));
+  const ColumnRule& rule = config.columns.rules.at(0);
+  EXPECT_TRUE(rule.names({"SCOTT", "EMP"}, "SAL"));
+  EXPECT_TRUE(rule.names({"SCOTT", "emp"}, "Sal"));
+  EXPECT_FALSE(rule.names({"SCOTT", "EMP"}, "SALT"));
+}
+
 TEST(Config, RefusesDeepNesting) {
   EXPECT_THAT(refusal(std::string(100'000, '[')), HasSubstr("not valid YAML"));
 }
