@@ -22,7 +22,9 @@ Resume Resume::parse(const std::string& text, bool is_of_files, const DatabaseFa
                 .container_id = json.at("container")};
   if ((facts.database_id != 0 && facts.database_id != resume.database_id) ||
       facts.container_id != resume.container_id)
-    throw Gap("The source is another database than the one that the pipeline was started from.");
+    throw Gap(
+        "The source is another database than the one that the pipeline was started from, or a pluggable one "
+        "that has been flashed back or recovered since.");
   if (facts.resetlogs_id != 0 && facts.resetlogs_id != resume.resetlogs_id)
     throw Gap(
         "The source has been opened with RESETLOGS since the checkpoint, as after a restore, a flashback or "

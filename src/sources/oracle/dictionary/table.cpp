@@ -44,17 +44,7 @@ constexpr std::int64_t kDeferrable = bit(0);
 
 constexpr std::int64_t kOracleMaintainedUser = bit(8);
 constexpr std::int64_t kEncryptedTablespace = bit(14);
-constexpr std::int64_t kEncryptedOrCompressedLob = bit(12) | bit(14) | bit(15) | bit(16);
-
-/// 11.2 does not mark them.
-bool is_oracles_own(const SysRow& user) {
-  static const std::set<std::string_view> names = absl::StrSplit(
-      "SYS SYSTEM OUTLN DBSNMP APPQOSSYS WMSYS EXFSYS CTXSYS XDB ORDSYS ORDDATA MDSYS OLAPSYS SYSMAN "
-      "FLOWS_FILES "
-      "APEX_030200 OWBSYS LBACSYS DVSYS DMSYS TSMSYS",
-      ' ');
-  return (user[field::user::spare1] & kOracleMaintainedUser) != 0 || names.contains(user.bytes);
-}
+constexpr std::int64_t kEncryptedOrCompressedLob = bit(12) | bit(13) | bit(14) | bit(15) | bit(16);
 
 std::optional<int> optional_number(const SysRow& row, std::size_t at) {
   if (row.numbers[at] == SysRow::kNull) return std::nullopt;
@@ -296,6 +286,16 @@ std::optional<TableName> name_of(const Dictionary& dictionary, const SysRow* obj
 }
 
 }  // namespace
+
+bool is_oracles_own(const SysRow& user) {
+  // 11.2 does not mark them.
+  static const std::set<std::string_view> names = absl::StrSplit(
+      "SYS SYSTEM OUTLN DBSNMP APPQOSSYS WMSYS EXFSYS CTXSYS XDB ORDSYS ORDDATA MDSYS OLAPSYS SYSMAN "
+      "FLOWS_FILES "
+      "APEX_030200 OWBSYS LBACSYS DVSYS DMSYS TSMSYS",
+      ' ');
+  return (user[field::user::spare1] & kOracleMaintainedUser) != 0 || names.contains(user.bytes);
+}
 
 std::string Table::fingerprint() const {
   std::string text = std::to_string(object);

@@ -65,6 +65,8 @@ struct Table {
 
 using TablePtr = std::shared_ptr<const Table>;
 
+/// For a row of USER$.
+[[nodiscard]] bool is_oracles_own(const SysRow& user);
 /// Its name, if the object is a table that `filter` chooses. Not one of Oracle's own, nor a temporary one.
 [[nodiscard]] std::optional<TableName> chosen_name(const Dictionary& dictionary, ObjectId object,
                                                    const TableFilter& filter);

@@ -24,17 +24,6 @@ bool may_match(const TableFilter& filter, const std::string& user) {
          });
 }
 
-/// Whether no table of the user would be chosen, whatever the filter.
-bool has_only_system_tables(const SysRow& user) {
-  constexpr ObjectId kObject = 1;
-  constexpr std::int64_t kTableType = 2;
-  Dictionary one;
-  one.put(Sys::user, user);
-  one.put(Sys::obj, {.numbers = {kObject, kObject, user[field::user::id], kTableType, 0}, .bytes = "T"});
-  one.put(Sys::tab, {.numbers = {kObject, kObject, 0, 0, 0, 0, 0}});
-  return !chosen_name(one, kObject, {});
-}
-
 class DictionaryQueries {
  public:
   DictionaryQueries(SqlSession& session, const ServerInstance& instance, Scn scn)
@@ -111,7 +100,7 @@ Dictionary query_dictionary(SqlSession& session, const ServerInstance& instance,
   for (const auto& row :
        session.rows("SELECT DISTINCT OWNER# FROM SYS.OBJ$ AS OF SCN :scn", 1, {{":scn", scn}})) {
     const SysRow* user = queries.dictionary.find_one(Sys::user, sql_number<std::int64_t>(row[0]));
-    if (user != nullptr && !has_only_system_tables(*user) && may_match(filter, user->bytes))
+    if (user != nullptr && !is_oracles_own(*user) && may_match(filter, user->bytes))
       queries.read_objects("OWNER# = :owner", {{":owner", sql_number(row[0])}});
   }
   return std::move(queries.dictionary);

@@ -42,7 +42,9 @@ std::optional<Finding> missing_system_grants(SqlSession& session) {
   for (const char* view : {"V_$ARCHIVED_LOG", "V_$DATABASE_INCARNATION", "V_$LOG", "V_$LOGFILE",
                            "V_$PARAMETER", "V_$THREAD", "GV_$TRANSACTION"})
     try_reading(view, "SELECT", {});
-  if (ServerInstance::release_of(session) >= 12) try_reading("V_$PDBS", "SELECT", {});
+  if (ServerInstance::release_of(session) >= 12) {
+    for (const char* view : {"V_$PDBS", "V_$PDB_INCARNATION"}) try_reading(view, "SELECT", {});
+  }
   for (std::uint8_t table = 0; table < kSysTables; ++table)
     try_reading(SysTable::of(Sys{table}).name, "SELECT, FLASHBACK", scn);
   if (objects.empty()) return std::nullopt;

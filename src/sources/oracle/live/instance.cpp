@@ -25,12 +25,15 @@ std::uint16_t charset_of(SqlSession& session, std::string parameter) {
 void read_container(SqlSession& session, DatabaseFacts& facts) {
   facts.container = static_cast<std::uint16_t>(
       sql_number(session.row("SELECT SYS_CONTEXT('USERENV', 'CON_ID') FROM SYS.DUAL", 1)[0]));
+  facts.container_id = facts.container;
   // The root is not in V$PDBS.
-  facts.container_id =
-      facts.container <= 1
-          ? facts.container
-          : sql_number(session.row("SELECT CON_UID FROM SYS.V_$PDBS WHERE CON_ID = :container", 1,
-                                   {{":container", facts.container}})[0]);
+  if (facts.container <= 1) return;
+  const SqlSession::Texts row = session.row(
+      "SELECT CON_UID, (SELECT NVL(MAX(PDB_INCARNATION#), 0) FROM SYS.V_$PDB_INCARNATION WHERE CON_ID = "
+      ":container AND STATUS = 'CURRENT') FROM SYS.V_$PDBS WHERE CON_ID = :container",
+      2, {{":container", facts.container}});
+  // One that is flashed back or recovered alone keeps its UID, and the logs keep their incarnation.
+  facts.container_id = sql_number(row[1]) << 32U | sql_number(row[0]);
 }
 
 }  // namespace

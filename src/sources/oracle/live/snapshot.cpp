@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <format>
+#include <tuple>
 #include <utility>
 
 #include "model/malformed.h"
@@ -21,6 +22,13 @@ namespace {
 constexpr std::uint64_t kBlocksInPart = 16384;
 constexpr std::uint64_t kMostParts = 64;
 constexpr double kSampledBlocksInPart = 64;
+
+bool reads_alike(const Schema& one, const Schema& other) {
+  const auto shown = [](const Column& column) {
+    return std::tie(column.id, column.name, column.declared_type);
+  };
+  return one.key == other.key && std::ranges::equal(one.columns, other.columns, {}, shown, shown);
+}
 
 class ScnSnapshot final : public Snapshot {
  public:
@@ -74,13 +82,14 @@ class ScnSnapshot final : public Snapshot {
   void require_definition(SqlSession& session, const ServerInstance& instance, Scn scn) const {
     const Dictionary dictionary = query_dictionary(session, instance, scn, table_->name());
     if (chosen_name(dictionary, table_->object, {}) != table_->name() ||
-        describe_table(dictionary, table_->object, table_.get())->schema != table_->schema)
+        !reads_alike(*describe_table(dictionary, table_->object, nullptr)->schema, *table_->schema))
       throw altered_at_copy(*table_->schema);
   }
 
   void split(SqlSession& session) {
     const std::uint64_t wanted = std::min(table_->blocks / kBlocksInPart, kMostParts);
-    if (wanted < 2) return;
+    // The rows of an index have no ROWIDs that could be compared.
+    if (wanted < 2 || table_->is_index_organized) return;
     const double percent =
         100 * kSampledBlocksInPart * static_cast<double>(wanted) / static_cast<double>(table_->blocks);
     session.scan(
