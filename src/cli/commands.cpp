@@ -332,6 +332,16 @@ int changes_command(const Config& config) {
   return print_changes(*source_of(config), config.settings, stop) ? kDone : kFailed;
 }
 
+int dictionary_command(const Config& config) {
+  const auto* source = std::get_if<oracle::Options>(&config.source);
+  if (source == nullptr || source->url.empty()) {
+    throw Error(ErrorKind::usage, "A dictionary is read from an Oracle server.",
+                "Give `type: oracle` and source.url.");
+  }
+  std::println("{}", oracle::export_dictionary(*source));
+  return std::fflush(stdout) == 0 ? kDone : kFailed;
+}
+
 int maintain_command(const Config& config) {
   const std::stop_token stop = stop_on_signal();
   const std::optional<Findings> failures = Assembly(config).pipeline.maintain(stop);

@@ -21,8 +21,9 @@ int mcp_command(const Config& config);
 int resync_command(const Config& config, const std::vector<std::string>& tables, bool shows_progress);
 /// All tables if none is named.
 int verify_command(const Config& config, const std::vector<std::string>& tables, bool json, bool repair);
-/// Needs no target.
+/// These two need no target.
 int changes_command(const Config& config);
+int dictionary_command(const Config& config);
 int maintain_command(const Config& config);
 int drop_command(const Config& config);
 

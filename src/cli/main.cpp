@@ -101,6 +101,8 @@ void declare(CLI::App& app, Arguments& arguments) {
 
   command("changes", "Print the committed changes that the source's log still holds; this consumes nothing",
           {"changes", "changes -c backups.yaml > changes.jsonl"});
+  command("dictionary", "Print an Oracle server's dictionary, for reading its logs as files",
+          {"dictionary -c server.yaml > dictionary.json"});
   command("maintain", "Compact lake tables and expire their old snapshots now, and wait for that",
           {"maintain"});
   command("drop",
@@ -132,6 +134,8 @@ int dispatch(const CLI::App& app, const Arguments& arguments) {
   if (command == "init" || command == "schema") return tc::kDone;
 
   if (command == "changes") return tc::changes_command(tc::load_config(arguments.config, tc::Sides::source));
+  if (command == "dictionary")
+    return tc::dictionary_command(tc::load_config(arguments.config, tc::Sides::source));
 
   const tc::Config config = tc::load_config(arguments.config, tc::Sides::both);
   const bool shows_progress = ::isatty(STDERR_FILENO) != 0 && !arguments.json;

@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <glob.h>
 
+#include <algorithm>
 #include <span>
 
 #include "io/file.h"
@@ -44,6 +45,12 @@ std::set<std::filesystem::path> matching_files(const std::vector<std::string>& g
     for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) add_files(path, paths, 0);
   }
   return paths;
+}
+
+bool is_text(std::string_view start) {
+  return start.starts_with("\xFF\xFE") ||
+         ((start.contains('\n') || start.starts_with('{')) &&
+          std::ranges::none_of(start, [](unsigned char byte) { return byte < '\t'; }));
 }
 
 }  // namespace tc

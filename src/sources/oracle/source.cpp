@@ -5,6 +5,7 @@
 #include "sources/oracle/capture/file_capture.h"
 #include "sources/oracle/capture/server_capture.h"
 #include "sources/oracle/decode/position.h"
+#include "sources/oracle/dictionary/dictionary_file.h"
 #include "sources/oracle/live/server.h"
 
 namespace tc::oracle {
@@ -60,5 +61,7 @@ class OracleSource final : public Source {
 std::unique_ptr<Source> make_source(Options options) {
   return std::make_unique<OracleSource>(std::move(options));
 }
+
+std::string export_dictionary(const Options& options) { return dictionary_text(current_dictionary(options)); }
 
 }  // namespace tc::oracle

@@ -22,9 +22,10 @@ constexpr Duration kArrivalPatience = 30s;
 struct FileStart {
   FileStart(const Options& options, const Checkpoint& stored)
       : catalog(read_dictionary(options.dictionary), options.tables, /*needs_logging=*/false),
-        resume(stored.resume.empty()
-                   ? Resume{.resetlogs_id = facts().resetlogs_id, .container_id = facts().container_id}
-                   : Resume::parse(stored.resume, /*is_of_files=*/true, facts())),
+        resume(stored.resume.empty() ? Resume{.database_id = facts().database_id,
+                                              .resetlogs_id = facts().resetlogs_id,
+                                              .container_id = facts().container_id}
+                                     : Resume::parse(stored.resume, /*is_of_files=*/true, facts())),
         finder(options.files, {.database_id = resume.database_id, .resetlogs_id = resume.resetlogs_id}),
         rules{.start = stored.resume.empty() ? position_after(0) : stored.position,
               .whole_after = catalog.dictionary().scn} {

@@ -213,6 +213,11 @@ std::unique_ptr<Capture> open_server(const Options& options, const PipelineState
   return std::make_unique<ServerCapture>(options, state, std::move(stop));
 }
 
+Dictionary current_dictionary(const Options& options) {
+  Server server(options, {});
+  return dictionary_from(server, server.current_scn());
+}
+
 void list_server(const Options& options, LogSink& sink, const std::stop_token& stop) {
   Server server(options, stop);
   const Scn end = server.mark();

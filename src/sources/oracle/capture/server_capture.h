@@ -2,6 +2,7 @@
 #pragma once
 
 #include "connector/source.h"
+#include "sources/oracle/dictionary/dictionary.h"
 #include "sources/oracle/options.h"
 
 namespace tc::oracle {
@@ -12,5 +13,8 @@ namespace tc::oracle {
 [[nodiscard]] std::unique_ptr<Capture> open_server(const Options& options, const PipelineState& state,
                                                    std::stop_token stop);
 void list_server(const Options& options, LogSink& sink, const std::stop_token& stop);
+
+/// As of now.
+[[nodiscard]] Dictionary current_dictionary(const Options& options);
 
 }  // namespace tc::oracle

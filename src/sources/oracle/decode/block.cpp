@@ -26,18 +26,11 @@ bool sums_to_zero(std::string_view block) {
 
 }  // namespace
 
-bool LogHeader::is_meant(std::string_view start) {
-  const std::string_view magic = start.substr(std::min(kMagicAt, start.size()), 4);
-  if (magic == kLittleMagic || magic == kBigMagic) return has_signature(start, 0) || start[1] != '\xA2';
-  return has_signature(start, 0) || start.substr(0, 512).find_first_not_of('\0') == std::string_view::npos ||
-         has_signature(start.substr(std::min<std::size_t>(512, start.size())), 1);
-}
-
 std::optional<LogHeader> LogHeader::parse(std::string_view start) {
   require(start.size() >= kMagicAt + 4, "block 0 is cut short");
   const std::string_view magic = start.substr(kMagicAt, 4);
   require(has_signature(start, 0) && (magic == kLittleMagic || magic == kBigMagic),
-          "block 0 is not that of a redo log");
+          "block 0 is not that of a redo log, so it is damaged, compressed or another kind of file");
   LogHeader header{.dialect = {.is_big_endian = magic == kBigMagic}};
   Dialect& dialect = header.dialect;
   const std::uint32_t size = header.block_bytes = dialect.u32(start, 20);

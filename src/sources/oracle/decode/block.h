@@ -30,8 +30,6 @@ struct LogHeader {
 
   /// Of a file's first bytes. Nothing for a log that was never used. Throws Malformed.
   [[nodiscard]] static std::optional<LogHeader> parse(std::string_view start);
-  /// Whether they are those of a log, even a damaged one.
-  [[nodiscard]] static bool is_meant(std::string_view start);
 
   [[nodiscard]] bool is_finished() const { return next_scn != kNoScn; }
   /// False if it still holds zeros or an earlier log's redo. Throws Malformed unless it is that or sound.

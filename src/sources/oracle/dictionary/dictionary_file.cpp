@@ -5,6 +5,7 @@
 
 #include <format>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "io/file.h"
 #include "model/bytes.h"
@@ -17,7 +18,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kDictionaryFix =
-    "Name a dictionary file with source.dictionary. docs/oracle.md gives its layout.";
+    "Write one with `twincommit dictionary`, and name it with source.dictionary.";
 constexpr std::uint64_t kLargestDictionaryBytes = 1024 * kMiB;
 
 /// A number of more than 64 bits comes as a list that starts with the low ones.
@@ -60,10 +61,12 @@ Dictionary dictionary_of(const Json& file) {
   Dictionary dictionary;
   dictionary.is_from_file = true;
   dictionary.scn = file.value("schema-scn", file.value("scn", Scn{}));
-  const std::string charset_name = file.value("nls-character-set", "AL32UTF8");
-  const Charset* charset = Charset::named(charset_name);
+  const Charset* charset = file.contains("charset-id")
+                               ? Charset::numbered(file.at("charset-id"))
+                               : Charset::named(file.value("nls-character-set", "AL32UTF8"));
   require(charset != nullptr, "its \"nls-character-set\" is not known");
-  dictionary.facts = {.resetlogs_id = file.value("resetlogs", std::uint32_t{}),
+  dictionary.facts = {.database_id = file.value("log-db-id", std::uint32_t{}),
+                      .resetlogs_id = file.value("resetlogs", std::uint32_t{}),
                       .container = file.value("con-id", std::uint16_t{}),
                       .container_id = file.value("db-id", std::uint64_t{}),
                       .charset = charset->id(),
@@ -112,6 +115,31 @@ Dictionary read_dictionary(const std::filesystem::path& path) {
   } catch (const Malformed& fault) {
     throw unusable(fault.what());
   }
+}
+
+std::string dictionary_text(const Dictionary& dictionary) {
+  const DatabaseFacts& facts = dictionary.facts;
+  Json file{{"scn", dictionary.scn},
+            {"log-db-id", facts.database_id},
+            {"resetlogs", facts.resetlogs_id},
+            {"con-id", facts.container},
+            {"db-id", facts.container_id},
+            {"charset-id", facts.charset},
+            {"db-timezone", facts.zone},
+            {"supp-log-db-primary", facts.logs_keys},
+            {"supp-log-db-all", facts.logs_all_columns}};
+  for (std::uint8_t index = 0; index < kSysTables; ++index) {
+    const SysTable& layout = SysTable::of(Sys{index});
+    Json& rows = file[layout.key] = Json::array();
+    for (const SysRow* row : dictionary.all(Sys{index})) {
+      Json& entry = rows.emplace_back(Json{{"row-id", row->address.rowid(0)}});
+      for (const auto& [column, number] : std::views::zip(layout.numbers, row->numbers))
+        entry[column.key] = number == SysRow::kNull ? Json() : Json(number);
+      if (!layout.bytes.key.empty())
+        entry[layout.bytes.key] = Sys{index} == Sys::ecol ? absl::BytesToHexString(row->bytes) : row->bytes;
+    }
+  }
+  return file.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 }  // namespace tc::oracle

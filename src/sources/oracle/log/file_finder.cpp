@@ -6,7 +6,6 @@
 
 #include "io/file.h"
 #include "io/glob.h"
-#include "io/log.h"
 
 namespace tc::oracle {
 namespace {
@@ -32,13 +31,9 @@ FileFinder::Entry FileFinder::inspect(const std::filesystem::path& path, Entry k
     if (code == std::errc::no_such_file_or_directory) return entry;
     if (code) throw file_error("read", path, code.value(), kListFix);
     LogFile file(path, known.was_online);
-    if (LogHeader::is_meant(file.start())) {
-      entry.header = file.header();
-      entry.was_online = entry.was_online || !entry.header || !entry.header->is_finished();
-    } else if (known.bytes == 0) {
-      log::warning(std::format("{} is no redo log, and is passed over.", path.string()),
-                   {.fix = "If it is a compressed log, unpack it. Else narrow source.files."});
-    }
+    if (is_text(file.start())) return entry;
+    entry.header = file.header();
+    entry.was_online = entry.was_online || !entry.header || !entry.header->is_finished();
   } catch (const Error& error) {
     entry.fault = error;
   }

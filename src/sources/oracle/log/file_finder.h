@@ -25,7 +25,7 @@ class FileFinder final : public LogFinder {
   [[nodiscard]] const LogRules& rules() const { return rules_; }
   /// Of each thread. Throws if there is no log.
   [[nodiscard]] std::vector<Place> first_places() const;
-  /// Throws if a file is meant as a log and its header cannot be read.
+  /// Throws if a file is not text, and has no header of a log.
   void require_readable() const;
   /// Also if a log from there on is missing or cut short.
   void require_sound(std::span<const Place> from) const;

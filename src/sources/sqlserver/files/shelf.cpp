@@ -16,15 +16,6 @@ namespace {
 /// A file that has been seen to grow may rest for this long, and still be taken to be on its way.
 constexpr Duration kGrowthPause = 5s;
 
-/// Such as a job's report or a list of checksums. Each of SQL Server's files starts with zeros among its
-/// bytes.
-bool is_text(Medium& medium) {
-  const std::string_view start = medium.read(0, std::min<std::uint64_t>(medium.size(), kSectorBytes));
-  return start.starts_with("\xFF\xFE") ||
-         (start.contains('\n') &&
-          std::ranges::none_of(start, [](unsigned char byte) { return byte < '\t'; }));
-}
-
 }  // namespace
 
 Stretch Backup::log() const {
@@ -43,7 +34,7 @@ std::vector<Stretch::Part> Backup::pages() const {
 
 void Shelf::read(const std::filesystem::path& path, Entry& entry) try {
   Medium medium(path);
-  if (is_text(medium)) return;
+  if (is_text(medium.read(0, std::min<std::uint64_t>(medium.size(), kSectorBytes)))) return;
   if (is_backup(medium)) return read_stripes(medium, entry.stripes);
   std::string buffer;
   const std::string_view page =
