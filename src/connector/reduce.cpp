@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <format>
 #include <memory_resource>
 #include <ranges>
 #include <utility>
@@ -14,7 +15,8 @@ namespace {
 
 class KeyedReducer {
  public:
-  KeyedReducer(const Schema& schema, std::size_t changes) : key_(schema.key) {
+  KeyedReducer(const Schema& schema, std::size_t changes)
+      : key_(schema.key), may_lack_rows_(schema.may_lack_rows) {
     index_.reserve(changes);
     entries_.reserve(changes);
   }
@@ -34,13 +36,14 @@ class KeyedReducer {
       const Entry& entry = entries_[at];
       const Row row = packed(entry.version, net);
       const bool moved = entry.version.origin != kNone && entry.version.origin != at;
-      if (!entry.held.empty() && (row.empty() || moved)) net.deletes.push_back(entry.held);
+      const bool is_new = entry.held.empty() || (may_lack_rows_ && entry.version.origin == kNone);
+      if (!entry.held.empty() && (row.empty() || moved || is_new)) net.deletes.push_back(entry.held);
       if (row.empty()) continue;
       if (moved) {
         net.moves.push_back(row);
         net.origins.push_back(entries_[entry.version.origin].held);
       } else {
-        (entry.held.empty() ? net.inserts : net.updates).push_back(row);
+        (is_new ? net.inserts : net.updates).push_back(row);
       }
     }
   }
@@ -146,6 +149,7 @@ class KeyedReducer {
   }
 
   const std::vector<std::size_t>& key_;
+  bool may_lack_rows_;
   std::pmr::monotonic_buffer_resource keys_;
   absl::flat_hash_map<std::string_view, std::uint32_t> index_;
   std::vector<Entry> entries_;
@@ -155,31 +159,43 @@ class KeyedReducer {
 
 class KeylessReducer {
  public:
+  explicit KeylessReducer(const Schema& schema) : may_lack_rows_(schema.may_lack_rows) {}
+
   void add(const Change& change) {
     if (change.op != Op::insert) count(change.before, -1);
     if (change.op != Op::remove) count(change.after, 1);
   }
 
   void finish(NetChanges& net) const {
-    for (const auto& [row, count] : counts_) {
-      if (count >= 0) {
-        net.inserts.insert(net.inserts.end(), static_cast<std::size_t>(count), row);
-      } else {
-        net.deletes.push_back(row);
-        net.delete_counts.push_back(-count);
-      }
+    for (const Count& count : counts_) {
+      // A delete that finds no row must not cancel a later insert.
+      const std::int64_t gone = may_lack_rows_ ? -count.least : std::max<std::int64_t>(-count.net, 0);
+      net.inserts.insert(net.inserts.end(), static_cast<std::size_t>(count.net + gone), count.row);
+      if (gone == 0) continue;
+      net.deletes.push_back(count.row);
+      net.delete_counts.push_back(gone);
     }
   }
 
  private:
+  struct Count {
+    Row row;
+    std::int64_t net = 0;
+    /// The lowest that `net` has been.
+    std::int64_t least = 0;
+  };
+
   void count(Row row, std::int64_t by) {
     const auto [slot, added] = index_.try_emplace(row, counts_.size());
-    if (added) counts_.emplace_back(row, 0);
-    counts_[slot->second].second += by;
+    if (added) counts_.push_back({.row = row});
+    Count& entry = counts_[slot->second];
+    entry.net += by;
+    entry.least = std::min(entry.least, entry.net);
   }
 
+  bool may_lack_rows_;
   absl::flat_hash_map<Row, std::size_t> index_;
-  std::vector<std::pair<Row, std::int64_t>> counts_;
+  std::vector<Count> counts_;
 };
 
 template <class Reducer>
@@ -211,11 +227,20 @@ NetChanges reduce(const Schema& schema, std::string_view records) {
 
   net.inserts.clear();
   if (schema.key.empty()) {
-    reduce_with(KeylessReducer(), live, net);
+    reduce_with(KeylessReducer(schema), live, net);
   } else {
     reduce_with(KeyedReducer(schema, changes), live, net);
   }
   return net;
+}
+
+TableError older_than_logs(const TableName& table) {
+  return {table,
+          std::format("An update of {} gives only some columns of a row that is older than the logs, and "
+                      "that the target therefore lacks.",
+                      table.text()),
+          "Read logs that were written after ALTER TABLE ... ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS, or "
+          "give source.url in place of source.files, so that the table is copied first."};
 }
 
 }  // namespace tc

@@ -12,6 +12,9 @@ namespace tc {
 
 /// The net effect of a run of changes on one table: at most one change a key. It is to be applied in the
 /// order of the members. Keys are compared as exact bytes. Rows point into the records or `storage`.
+///
+/// For a schema that `may_lack_rows`, a delete may find none. A whole row is then a delete and an insert, so
+/// every move and update has unchanged cells, and needs its row.
 struct NetChanges {
   bool truncated = false;
 
@@ -34,5 +37,8 @@ struct NetChanges {
 };
 
 [[nodiscard]] NetChanges reduce(const Schema& schema, std::string_view records);
+
+/// For a schema that `may_lack_rows`: an update has unchanged cells, and the target lacks its row.
+[[nodiscard]] TableError older_than_logs(const TableName& table);
 
 }  // namespace tc

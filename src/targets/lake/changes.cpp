@@ -17,6 +17,8 @@ constexpr std::size_t kErasedBytes = 8 * kMiB;
 
 bool has_unchanged(std::span<const Cell> cells) { return std::ranges::any_of(cells, &Cell::is_unchanged); }
 
+bool lacks_any(std::span<const RowPlace> places) { return std::ranges::contains(places, RowPlace()); }
+
 std::vector<KeyHash> hashes_of(const LakeSchema& schema, std::span<const Row> rows) {
   std::vector<KeyHash> hashes;
   RowEncoder encoder(schema, /*identity_only=*/true);
@@ -72,14 +74,19 @@ void complete(Draft& draft, DraftSink& sink, std::vector<Incomplete>& rows) {
 }
 
 void merge(Draft& draft, std::string_view records) {
-  NetChanges net = reduce(draft.schema().source(), records);
+  const Schema& schema = draft.schema().source();
+  NetChanges net = reduce(schema, records);
   if (net.truncated) draft.clear();
-  const std::vector<RowPlace> origins = draft.find(hashes_of(draft.schema(), net.origins), {});
+  const std::vector<RowPlace> origins =
+      draft.find(hashes_of(draft.schema(), net.origins), {}, schema.may_lack_rows);
   // An update is a delete and a new row.
   std::vector<Row> gone = net.updates;
   gone.append_range(net.deletes);
   net.delete_counts.resize(gone.size(), 1);
-  const std::vector<RowPlace> places = draft.find(hashes_of(draft.schema(), gone), net.delete_counts);
+  const std::vector<RowPlace> places =
+      draft.find(hashes_of(draft.schema(), gone), net.delete_counts, schema.may_lack_rows);
+  if (schema.may_lack_rows && (lacks_any(origins) || lacks_any(std::span(places).first(net.updates.size()))))
+    throw older_than_logs(schema.name);
 
   DraftSink sink(draft, draft.appender());
   std::vector<Incomplete> incomplete;
@@ -164,7 +171,8 @@ class LogWriter {
       seen[key_of(change.after)];
     });
     const std::vector<RowPlace> places =
-        draft_.find(hashes_of(draft_.schema(), rows), {}, placing_.is_history);
+        draft_.find(hashes_of(draft_.schema(), rows), {}, placing_.is_history || schema_.may_lack_rows);
+    if (!placing_.is_history && lacks_any(places)) throw older_than_logs(schema_.name);
     for (const auto& [row, place] : std::views::zip(rows, places)) latest_[key_of(row)].origin = place;
   }
 
@@ -204,12 +212,12 @@ class LogWriter {
     if (has_unchanged(cells_)) {
       const Latest& earlier = latest_.at(key_of(old_row(change)));
       origin = earlier.origin;
+      const bool trusts_null = is_earlier_null_known(schema_, log_entry);
       for (std::size_t column = 0; column < std::min(earlier.cells.size(), schema_.columns.size());
            ++column) {
-        // An unchanged value is never null, so that row did not have this column.
         const Cell was = earlier.cells[column];
         if (cells_[column].is_unchanged())
-          cells_[column] = was.has_value() || was.is_unchanged() ? was : unknown_cell();
+          cells_[column] = was.has_value() || was.is_unchanged() || trusts_null ? was : unknown_cell();
       }
     }
     if (!latest_.empty()) {

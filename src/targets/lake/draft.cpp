@@ -188,7 +188,7 @@ std::vector<RowPlace> Draft::find(const std::vector<KeyHash>& keys, std::span<co
   } else if (std::ranges::any_of(probes, is_missing)) {
     if (schema_.is_log()) {
       throw TableError(schema_.source().name,
-                       std::format("An update of {} left a large value out of the log, and rows that may "
+                       std::format("An update of {} left a value out of the log, and rows that may "
                                    "hold it were deleted from the lake.",
                                    schema_.source().name.text()),
                        schema_.source().dialect == "postgres"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <format>
 
+#include "clients/postgres/sql.h"
 #include "clients/postgres/types.h"
 
 namespace tc::pgtarget {
@@ -26,7 +27,8 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
   std::vector<std::string> arrays;
   for (const std::size_t column : columns)
     arrays.push_back(array_header(schema_.columns[column].kind, rows.size()));
-  std::vector<std::vector<bool>> unchanged(columns.size());
+  const std::size_t bits_bytes = (schema_.columns.size() + 7) / 8;
+  std::vector<std::uint8_t> bits;
   std::vector<Cell> cells;
   for (std::size_t row = 0; row < rows.size(); ++row) {
     // Rows in key order lie all over memory.
@@ -35,8 +37,10 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
     for (std::size_t at = 0; at < columns.size(); ++at) {
       const Cell cell = cells[columns[at]];
       if (cell.is_unchanged()) {
-        unchanged[at].resize(rows.size());
-        unchanged[at][row] = true;
+        bits.resize(rows.size() * bits_bytes);
+        bits[(row * bits_bytes) + (columns[at] / 8)] |= static_cast<std::uint8_t>(1U << (columns[at] % 8));
+        with_unchanged_.resize(schema_.columns.size());
+        with_unchanged_[columns[at]] = true;
         append_big_endian(arrays[at], Cell::kNull);
       } else {
         rescue_.append_held(columns[at], cell, arrays[at]);
@@ -46,12 +50,12 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
   for (std::size_t at = 0; at < columns.size(); ++at) {
     add_array(std::format("{}{}", prefix, columns[at]), schema_.columns[columns[at]].kind,
               std::move(arrays[at]));
-    if (unchanged[at].empty()) continue;
-    std::string flags = array_header(Kind::boolean, rows.size());
-    for (const bool flag : unchanged[at]) append_cell(flags, bytes_of(static_cast<char>(flag)));
-    add_array(std::format("u{}", columns[at]), Kind::boolean, std::move(flags));
-    with_unchanged_.push_back(columns[at]);
   }
+  if (bits.empty()) return;
+  std::string array = array_header(Kind::binary, rows.size());
+  for (std::size_t at = 0; at < bits.size(); at += bits_bytes)
+    append_cell(array, {reinterpret_cast<const char*>(&bits[at]), bits_bytes});
+  add_array("unchanged", Kind::binary, std::move(array));
 }
 
 void RowSet::add_rescued(std::span<const Row> rows) {
@@ -86,7 +90,8 @@ const std::string& RowSet::array(std::string_view output) const {
 }
 
 bool RowSet::has_unchanged(std::size_t column) const {
-  return std::ranges::contains(with_unchanged_, column);
+  // Other sources can leave out any cell. A statement for each choice of them would never be used again.
+  return has_unchanged() && (with_unchanged_[column] || schema_.dialect != pg::kDialect);
 }
 
 std::string RowSet::sql() const {

@@ -62,7 +62,7 @@ Statement Statements::update(std::span<const Row> rows) const {
 }
 
 Statement Statements::remove(std::span<const Row> keys) const {
-  Statement statement{.rows = std::ssize(keys), .join = key_join()};
+  Statement statement{.rows = to_delete(std::ssize(keys)), .join = key_join()};
   statement.sql = delete_sql(keys, statement);
   return statement;
 }
@@ -73,20 +73,23 @@ Statement Statements::replace(std::span<const Row> keys, std::span<const Row> ro
   const std::string removal = delete_sql(keys, statement);
   RowSet set = whole_rows(rows, statement);
   std::string join;
-  if (std::ranges::any_of(all_, [&](std::size_t column) { return set.has_unchanged(column); })) {
+  if (set.has_unchanged()) {
     set.add('k', origins, schema_.key);
-    join = std::format("LEFT JOIN {} o ON {}", table_.only(), key_match('o', set, 'k'));
+    join = std::format("{}JOIN {} o ON {}", schema_.may_lack_rows ? "" : "LEFT ", table_.only(),
+                       key_match('o', set, 'k'));
   }
   // Counting makes every delete come before the first insert, and the statement's snapshot still shows the
   // deleted rows. An origin that is missing fails this count or that of the update that follows.
+  // Where deletes may miss, it fails the join.
   statement.parameters.push_back({.bytes = std::to_string(keys.size())});
-  statement.sql = std::format("WITH gone AS ({} RETURNING 1) {} {} WHERE (SELECT count(*) FROM gone) = ${}",
-                              removal, insert_sql(set), join, statement.parameters.size());
+  statement.sql =
+      std::format("WITH gone AS ({} RETURNING 1) {} {} WHERE (SELECT count(*) FROM gone) {} ${}", removal,
+                  insert_sql(set), join, schema_.may_lack_rows ? "<=" : "=", statement.parameters.size());
   return statement;
 }
 
 Statement Statements::remove_equal(std::span<const Row> rows, std::span<const std::int64_t> counts) const {
-  Statement statement{.rows = std::reduce(counts.begin(), counts.end()),
+  Statement statement{.rows = to_delete(std::reduce(counts.begin(), counts.end())),
                       .join = table_.has_row_index ? Join::index_scan : Join::table_scan};
   RowSet set = whole_rows(rows, statement);
   set.add_numbers("wanted", counts);
@@ -177,6 +180,10 @@ std::string Statements::copy(bool freeze, bool rescues) const {
                      rescues ? std::format(", {}", kRescuedColumn) : "", freeze ? ", FREEZE" : "");
 }
 
+std::optional<std::int64_t> Statements::to_delete(std::int64_t rows) const {
+  return schema_.may_lack_rows ? std::nullopt : std::optional(rows);
+}
+
 RowSet Statements::whole_rows(std::span<const Row> rows, Statement& statement) const {
   RowSet set(schema_, statement.parameters);
   set.add('c', rows, all_);
@@ -228,18 +235,19 @@ std::string Statements::value(const RowSet& set, std::size_t column, char old_al
   const TargetColumn& target = table_.columns[column];
   std::string given = std::format("s.c{}::{}", column, target.type);
   if (!set.has_unchanged(column)) return given;
-  return std::format("CASE WHEN s.u{} THEN {}.{} ELSE {} END", column, old_alias, target.name, given);
+  return std::format("CASE WHEN get_bit(s.unchanged, {}) = 1 THEN {}.{} ELSE {} END", column, old_alias,
+                     target.name, given);
 }
 
 std::string Statements::rescued_value(const RowSet& set, char old_alias) const {
-  std::string merged = "coalesce(s.rescued::jsonb, '{}')";
-  for (const std::size_t column : all_) {
-    if (!set.has_unchanged(column)) continue;
-    merged += std::format(
-        " || jsonb_build_object({0}, CASE WHEN s.u{1} THEN {2}.{3} ELSE s.rescued::jsonb END -> {0})",
-        pg::literal(schema_.columns[column].name), column, old_alias, kRescuedColumn);
-  }
-  return std::format("nullif(jsonb_strip_nulls({}), '{{}}')", merged);
+  if (!set.has_unchanged()) return "s.rescued::jsonb";
+  const std::string names =
+      list(all_, [&](std::size_t column) { return pg::literal(schema_.columns[column].name); });
+  return std::format(
+      "nullif(coalesce(s.rescued::jsonb, '{{}}') || coalesce((SELECT jsonb_object_agg(e.key, e.value) FROM "
+      "jsonb_each({}.{}::jsonb) e WHERE get_bit(s.unchanged, array_position(ARRAY[{}], e.key) - 1) = 1), "
+      "'{{}}'), '{{}}')",
+      old_alias, kRescuedColumn, names);
 }
 
 std::string Statements::row_hash(const std::vector<std::string>& values) const {

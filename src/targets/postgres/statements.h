@@ -2,6 +2,7 @@
 
 // The statements that apply sets of rows. Each must hit a known number of rows.
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,7 +27,8 @@ enum class Join : std::uint8_t {
 struct Statement {
   std::string sql;
   std::vector<pg::Parameter> parameters;
-  std::int64_t rows = 0;
+  /// None for a delete from a table that may lack rows.
+  std::optional<std::int64_t> rows;
   Join join = Join::lookups;
 };
 
@@ -54,6 +56,7 @@ class Statements {
   [[nodiscard]] bool has_updatable_columns() const { return !updatable_.empty(); }
 
  private:
+  [[nodiscard]] std::optional<std::int64_t> to_delete(std::int64_t rows) const;
   [[nodiscard]] RowSet whole_rows(std::span<const Row> rows, Statement& statement) const;
   [[nodiscard]] std::string delete_sql(std::span<const Row> keys, Statement& statement) const;
   [[nodiscard]] std::string insert_sql(const RowSet& set) const;

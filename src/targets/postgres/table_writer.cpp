@@ -214,7 +214,8 @@ void TableWriter::send(const Statement& statement) {
       statement.sql, statement.parameters,
       [schema = schema_, rows = statement.rows, side = connection_.side()](const pg::Result& result) {
         blaming(schema->name, [&] { result.check(side, pg::Rows::users); });
-        if (result.affected() == rows) return;
+        if (!rows || result.affected() == *rows) return;
+        if (schema->may_lack_rows) throw older_than_logs(schema->name);
         throw TableError(schema->name,
                          std::format("The target's rows of {} are not those that the source's log changes.",
                                      schema->name.text()),

@@ -26,7 +26,7 @@ class TableWriter {
   void load(std::string_view rows, bool freeze);
   void end_load();
 
-  /// Applies a run of records. A row that is not where the log says it is fails.
+  /// Applies a run of records. A row that is not where the log says it is fails, but see NetChanges.
   void apply(std::string_view records);
 
  private:

@@ -1,11 +1,12 @@
 #pragma once
 
-// Drives a target with what PostgreSQL never sends: wide positions, timestamps with an exact text, NULs, and
-// whole old rows with unchanged cells.
+// Drives a target with what PostgreSQL never sends: wide positions, timestamps with an exact text, NULs,
+// whole old rows with unchanged cells of any kind, and changes to rows that were never copied.
 
 #include <gtest/gtest.h>
 
 #include <random>
+#include <thread>
 
 #include "connector/target.h"
 #include "model/value_text.h"
@@ -36,28 +37,50 @@ inline Schema foreign_schema(bool has_key) {
       .may_be_undecodable = true};
 }
 
+/// With a column of each kind, and a DATE in its key.
+inline Schema oracle_schema(bool has_key, bool may_lack_rows) {
+  Schema schema = foreign_schema(has_key);
+  schema.dialect = "oracle";
+  schema.may_lack_rows = may_lack_rows;
+  for (const Kind kind : {Kind::boolean, Kind::int16, Kind::int64, Kind::float32, Kind::float64,
+                          Kind::decimal, Kind::binary, Kind::timestamp}) {
+    const auto id = static_cast<std::uint32_t>(10 + schema.columns.size());
+    schema.columns.push_back({.id = id, .name = "C" + std::to_string(id), .kind = kind});
+  }
+  schema.columns.back().declared_type = "DATE";
+  if (has_key) schema.key.push_back(schema.columns.size() - 1);
+  return schema;
+}
+
 /// Few for each kind, and alike once they are rescued.
-inline Cells foreign_values(Kind kind) {
+inline Cells foreign_values(const Column& column) {
   using namespace std::string_literals;
+  const Kind kind = column.kind;
   const auto parsed = [&](Cells texts) {
     for (std::string& text : texts) text = exactly(kind, text);
     return texts;
   };
-  if (kind == Kind::decimal) return parsed({"1.50"});
+  if (kind == Kind::boolean) return parsed({"t", "f"});
+  if (kind >= Kind::int16 && kind <= Kind::float64) return parsed({"0", "-7"});
+  if (kind == Kind::decimal)
+    return parsed(column.shape.precision > 0 ? Cells{"1.50"} : Cells{"0.001", "Infinity"});
+  if (column.declared_type == "DATE")
+    return parsed({"1500-02-28 23:59:59", "1500-02-29 00:00:00", "1500-03-01 00:00:00",
+                   "0004-02-29 12:00:00 BC", "0044-03-15 12:00:00 BC", "0045-03-15 12:00:00 BC"});
   if (kind == Kind::timestamp)
     return parsed(
         {"2026-10-15 13:14:15.123456", "2026-10-15 13:14:15.1234567", "9999-12-31 23:59:59.9999999"});
   if (kind == Kind::timestamptz)
-    return parsed(
-        {"2026-10-15 11:00:00+00", "2026-10-15 13:00:00+02:00", "2026-10-15 11:00:00.0000001+00:00"});
+    return parsed({"2026-10-15 11:00:00+00", "2026-10-15 13:00:00+02:00", "2026-10-15 11:00:00.0000001+00:00",
+                   "2026-10-15 11:00:00+00:00 [region 100]"});
   return {"", "a\0b"s, "a\\000b", "\\x81", "\\x81\0"s, "\xFF\x81", "\xFF\0"s, "\0"s, "_tc_rescued:\\x81"};
 }
 
 class TargetTrial {
  public:
-  TargetTrial(Target& target, bool has_key, unsigned seed)
+  TargetTrial(Target& target, Schema schema, unsigned seed)
       : target_(target),
-        schema_(std::make_shared<const Schema>(foreign_schema(has_key))),
+        schema_(std::make_shared<const Schema>(std::move(schema))),
         model_(schema_->key),
         random_(seed) {
     reopen();
@@ -65,11 +88,15 @@ class TargetTrial {
     const std::unique_ptr<Copy> copy = writer_->begin_copy(schema_, 2, position(), {});
     for (int part = 0; part < 2; ++part) {
       const std::unique_ptr<Loader> loader = copy->loader();
-      for (int count = 0; count < 3; ++count) {
+      for (int count = 0; count < (schema_->may_lack_rows ? 10 : 3); ++count) {
         const Cells row = random_row();
-        if (has_key && model_.has(row)) continue;
+        if (!schema_->key.empty() && model_.has(row)) continue;
         model_.insert(row);
-        loader->write(pack(row));
+        if (schema_->may_lack_rows) {
+          lacked_.insert(row);
+        } else {
+          loader->write(pack(row));
+        }
       }
       loader->finish();
     }
@@ -84,19 +111,24 @@ class TargetTrial {
 
   PipelineState reopen() {
     writer_.reset();
-    writer_ = target_.acquire({});
+    // A server frees the last writer's lock a moment after its connection has closed.
+    for (writer_ = target_.acquire({}); !writer_; writer_ = target_.acquire({}))
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     return writer_->open();
   }
 
-  void commit(int changes) {
+  void commit(int count) {
+    std::vector<OwnedChange> changes;
+    for (; count > 0; --count) model_.apply(changes.emplace_back(random_change()).view(0));
+    write(changes);
+  }
+
+  /// Commits changes that the model does not follow.
+  void write(const std::vector<OwnedChange>& changes) {
     ++commits_;
     std::string records;
     append_record(records, Change::transaction({.position = position()}, {}));
-    for (int count = 0; count < changes; ++count) {
-      const OwnedChange change = random_change();
-      model_.apply(change.view(0));
-      append_record(records, change.view(0));
-    }
+    for (const OwnedChange& change : changes) append_record(records, change.view(0));
     writer_->write(schema_, records);
     writer_->commit(checkpoint(), {});
   }
@@ -110,26 +142,38 @@ class TargetTrial {
     next.columns[4].shape.precision = 12;
     next.columns[4].declared_type = "decimal(12,2)";
     next.columns.erase(next.columns.begin() + 2);
+    for (std::size_t& column : next.key) column -= column > 2 ? 1 : 0;
+    next.columns.push_back({.id = 8, .name = "Spare", .kind = Kind::int32, .knows_older_rows = true});
     next.columns.push_back({.id = 6,
                             .name = "Due",
                             .kind = Kind::timestamptz,
                             .knows_older_rows = true,
                             .older_value = "2026-01-01 00:00:00.5-05:30"});
     next.columns.push_back({.id = 7, .name = "Tag", .knows_older_rows = true, .older_value = "'\0"s});
-    TableModel model(next.key);
-    for (Cells row : model_.rows()) {
+    const auto altered = [&](Cells row) {
       row.erase(row.begin() + 2);
-      for (const Column& added : std::span(next.columns).last(2))
-        row.push_back(exactly(added.kind, added.older_value.value_or("")));
-      model.insert(std::move(row));
-    }
+      for (const Column& added : std::span(next.columns).last(3))
+        row.push_back(added.older_value ? exactly(added.kind, *added.older_value) : kNull);
+      return row;
+    };
+    TableModel model(next.key);
+    for (const Cells& row : model_.rows()) model.insert(altered(row));
     model_ = std::move(model);
+    for (const Cells& row : std::exchange(lacked_, {})) lacked_.insert(altered(row));
     const auto stored = std::make_shared<const Schema>(Schema::parse(next.name, schema_->definition()));
     schema_ = std::make_shared<const Schema>(std::move(next));
     EXPECT_EQ(writer_->alter({stored, schema_}, record()), "");
   }
 
   void expect_same_rows() {
+    std::multiset<Cells> held = held_rows();
+    held.insert(lacked_.begin(), lacked_.end());
+    std::vector<Cells> differing;
+    std::ranges::set_symmetric_difference(held, model_.rows(), std::back_inserter(differing));
+    EXPECT_EQ(differing, std::vector<Cells>());
+  }
+
+  std::multiset<Cells> held_rows() {
     const std::unique_ptr<Inspector> inspector = target_.inspect({});
     const std::unique_ptr<TableView> view = inspector->view(schema_);
     std::multiset<Cells> held;
@@ -139,8 +183,8 @@ class TargetTrial {
         for (; !rows.empty(); rows.remove_prefix(split_row(rows, cells).size())) held.insert(unpack(rows));
       });
     }
-    EXPECT_EQ(held, model_.rows());
     EXPECT_EQ(view->position(), position());
+    return held;
   }
 
  private:
@@ -156,7 +200,7 @@ class TargetTrial {
   Cells random_row() {
     Cells row;
     for (const Column& column : schema_->columns) {
-      const Cells values = foreign_values(column.kind);
+      const Cells values = foreign_values(column);
       const bool is_null = !schema_->is_key(row.size()) && random_() % 5 == 0;
       row.push_back(is_null ? kNull : values[random_() % values.size()]);
     }
@@ -171,9 +215,13 @@ class TargetTrial {
       return {.op = Op::insert, .after = pack(row)};
     Cells old =
         *std::next(model_.rows().begin(), static_cast<std::ptrdiff_t>(random_() % model_.rows().size()));
-    if (!is_free) row[0] = old[0];
-    for (std::size_t column = 1; has_key && column < row.size(); ++column) {
-      if (old[column] != kNull && random_() % 3 == 0) old[column] = row[column] = kUnchanged;
+    for (const std::size_t column : schema_->key) row[column] = is_free ? row[column] : old[column];
+    const bool is_lacked = lacked_.count(old) == model_.rows().count(old);
+    if (is_lacked) lacked_.erase(lacked_.find(old));
+    for (std::size_t column = 0; has_key && !is_lacked && column < row.size(); ++column) {
+      const bool is_left_out =
+          schema_->dialect == "oracle" ? random_() % 5 > 0 : old[column] != kNull && random_() % 3 == 0;
+      if (is_left_out && !schema_->is_key(column)) old[column] = row[column] = kUnchanged;
     }
     if (random_() % 4 == 0) return {.op = Op::remove, .before = pack(old)};
     return {.op = Op::update, .before = pack(old), .after = pack(row)};
@@ -182,6 +230,8 @@ class TargetTrial {
   Target& target_;
   SchemaPtr schema_;
   TableModel model_;
+  /// The rows of the model that the target has never been told of.
+  std::multiset<Cells> lacked_;
   std::unique_ptr<Writer> writer_;
   std::mt19937 random_;
   std::uint64_t commits_ = 0;

@@ -169,9 +169,14 @@ std::string json_array_text(const Shape& shape, std::string_view json) {
 /// Whether `held` can be what a column got for a rescued value with that text.
 bool stands_for(Kind kind, std::string_view held, std::string_view value, std::string_view exact) {
   if (value.empty()) return false;
-  if (has_exact_text(kind, value)) return value.starts_with(held);
+  if (has_exact_text(kind, value) && value.starts_with(held)) return true;
   std::string text;
   if (kind != Kind::decimal) append_text(kind, held, text);
+  if (has_exact_text(kind, value)) {
+    const bool is_earlier =
+        load_big_endian<std::int64_t>(value.begin()) < load_big_endian<std::int64_t>(held.begin());
+    return text.starts_with(is_earlier ? "0001-01-01" : "9999-12-31");
+  }
   return text == exact || text.starts_with("0001-01-01") || text.starts_with("9999-12-31");
 }
 

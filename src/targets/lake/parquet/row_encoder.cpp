@@ -2,6 +2,7 @@
 
 #include <arrow/array.h>
 #include <arrow/builder.h>
+#include <arrow/util/decimal.h>
 
 #include <algorithm>
 
@@ -15,6 +16,7 @@ namespace {
 constexpr std::size_t kBlockBytes = 256 * kKiB;
 
 std::size_t stored_bytes(const ArrayPtr& array, std::int64_t row) {
+  if (arrow::is_fixed_width(array->type_id())) return sizeof(arrow::Decimal128);
   if (!arrow::is_base_binary_like(array->type_id())) return 2 * kKiB;
   return static_cast<const arrow::BinaryArray&>(*array).GetView(row).size();
 }
@@ -22,6 +24,10 @@ std::size_t stored_bytes(const ArrayPtr& array, std::int64_t row) {
 }  // namespace
 
 Cell unknown_cell() { return Cell("\xFF\xFF\xFF\xFD"); }
+
+bool is_earlier_null_known(const Schema& schema, const LogEntry& entry) {
+  return !entry.is_history && schema.dialect != "postgres";
+}
 
 RowEncoder::RowEncoder(const LakeSchema& schema, bool identity_only)
     : schema_(schema), identity_only_(identity_only) {
@@ -129,7 +135,8 @@ bool RowEncoder::append_stored(std::size_t column, std::size_t row, ColumnEncode
   const std::string& name = schema_.columns()[column].name;
   if (auto text = rescued_text(columns->back(), stored_row, name)) {
     rescued_[row][name] = std::move(*text);
-  } else if (schema_.is_log() && (*columns)[column]->IsNull(stored_row)) {
+  } else if (schema_.is_log() && (*columns)[column]->IsNull(stored_row) &&
+             !is_earlier_null_known(schema_.source(), entries_[row])) {
     return false;
   }
   encoder.append(*(*columns)[column], stored_row);

@@ -32,6 +32,9 @@ struct StoredRow {
 /// For a log's value that nothing tells. It is null, and is named in the entry `_tc_unknown` of
 /// `_tc_rescued`.
 [[nodiscard]] Cell unknown_cell();
+/// Whether a null in a log's earlier row is the value of an unchanged cell, and not a sign that the row did
+/// not have that column. PostgreSQL leaves no null out, and history can lie before a change of the columns.
+[[nodiscard]] bool is_earlier_null_known(const Schema& schema, const LogEntry& entry);
 
 /// Gathers rows, and turns them into arrays: one for each column of the lake's schema. The last, for
 /// `_tc_rescued`, is null unless a row needed it.
