@@ -47,14 +47,13 @@ class OsonPrinter {
     flags_ = in.number(2);
     require((version == 1 || version == kLongNamesVersion) && has(kInlineLeaves), "OSON of another kind");
     tree_ = has(kIsScalar) ? in.counted(has(kWideTree) ? 4 : 2) : read_names(in, version);
-    nodes_left_ = tree_.size();
     print_node(0, 0);
   }
 
  private:
   /// Oracle allows 1000 levels and 32 MB.
   static constexpr int kMostDepth = 1024;
-  static constexpr std::size_t kMostTextBytes = 512 * kMiB;
+  static constexpr std::size_t kMostTextBytes = 256 * kMiB;
   static constexpr std::size_t kLongNamesVersion = 3;
 
   static constexpr std::size_t kRelativeOffsets = 0x1;
@@ -105,8 +104,8 @@ class OsonPrinter {
   }
 
   void print_node(std::size_t at, int depth) {
-    // Offsets could lead to one node again and again.
-    require(depth <= kMostDepth && nodes_left_-- > 0 && to_.size() < limit_, "OSON is too large");
+    // Equal values are one node, so a small document could print without end.
+    require(depth <= kMostDepth && to_.size() < limit_, "OSON is too large");
     OsonInput in(tree_, at);
     const std::size_t type = in.number(1);
     if ((type & kContainer) == 0) return print_scalar(type, in);
@@ -240,7 +239,6 @@ class OsonPrinter {
   std::size_t flags_ = 0;
   std::vector<std::string_view> names_;
   std::string_view tree_;
-  std::size_t nodes_left_ = 0;
 };
 
 }  // namespace
