@@ -131,7 +131,7 @@ void RowAssembler::assemble(std::span<const Piece> pieces, OnRowChange visit) {
             "the pieces of a row change are of different statements");
     require(!piece.redo.is_compressed || statement == Statement::insert, "an update wrote a compressed row");
     if (statement == Statement::remove && piece.undo.row_end) before.end_at(*piece.undo.row_end);
-    if (statement == Statement::insert && piece.redo.row_end) after.end_at(*piece.redo.row_end);
+    if (statement != Statement::remove && piece.redo.row_end) after.end_at(*piece.redo.row_end);
   }
 
   const auto place = [](const PieceValue& value) { return static_cast<std::size_t>(value.position); };

@@ -31,7 +31,7 @@ std::int64_t number_in(const Json& row, std::string_view key) {
   return value.get<std::int64_t>();
 }
 
-SysRow row_of_file(Sys table, const Json& entry) {
+SysRow row_of_file(Sys table, const Json& entry, bool is_own_layout) {
   const SysTable& layout = SysTable::of(table);
   SysRow row;
   for (const SysField& number : layout.numbers) row.numbers.push_back(number_in(entry, number.key));
@@ -49,9 +49,9 @@ SysRow row_of_file(Sys table, const Json& entry) {
       if (row.numbers[needed] == SysRow::kNull)
         throw Malformed(std::format(R"(a row of "sys-col" lacks "{}")", layout.numbers[needed].key));
     }
-    // The layout writes NULL as -1, so a scale of -1 is known only by its precision.
+    // The other layout writes NULL as -1. A NUMBER(p,-1) is then read as a FLOAT(p), which holds its values.
     if (row[field::col::precision] == -1) row.numbers[field::col::precision] = SysRow::kNull;
-    if (row[field::col::scale] == -1 && row[field::col::precision] == 0)
+    if (row[field::col::scale] == -1 && (!is_own_layout || row[field::col::precision] == 0))
       row.numbers[field::col::scale] = SysRow::kNull;
   }
   return row;
@@ -82,7 +82,7 @@ Dictionary dictionary_of(const Json& file) {
     }
     std::uint32_t unplaced = 0;
     for (const Json& entry : file.at(key)) {
-      SysRow row = row_of_file(table, entry);
+      SysRow row = row_of_file(table, entry, /*is_own_layout=*/file.contains("log-db-id"));
       // No row lies in block 0, so the redo changes none that lacks an address of its own.
       const std::optional<RowAddress> address = RowAddress::parse(entry.value("row-id", ""));
       row.address = address && dictionary.at(table, *address) == nullptr
