@@ -12,6 +12,7 @@
   idle       the CPU that run uses while nothing is written
   latency    from commit on the source to visible on the target, at 2,000 transactions a second
   sqlserver  the MB/s of SQL Server's log that one core decodes, from generated backups
+  oracle     the same for Oracle's redo, from generated archived logs
 
 copy, small, bulk and verify are timed for PostgreSQL and for Delta and Iceberg (2 and 3) on local disk.
 At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR.
@@ -21,7 +22,7 @@ import argparse
 import math
 import sys
 
-from tools.bench import sqlserver
+from tools.bench import oracle, sqlserver
 from tools.bench.contenders import BuiltIn, TwinCommit, scalar
 from tools.bench.report import LEGEND, Results, hardware
 from tools.bench.runner import MEASUREMENTS, ONLY_FOR, SERVER_SETTINGS, Runner
@@ -29,7 +30,8 @@ from tools.replicator import run_main
 from tools.servers import Server
 
 TARGETS = {"postgres": [TwinCommit.name], "delta": ["delta"], "iceberg": ["iceberg2", "iceberg3"]}
-NAMES = [*MEASUREMENTS, sqlserver.NAME]
+DECODERS = {sqlserver.NAME: sqlserver.report, oracle.NAME: oracle.report}
+NAMES = [*MEASUREMENTS, *DECODERS]
 
 
 def setting(text: str) -> tuple[str, str]:
@@ -98,8 +100,7 @@ def main() -> None:
     reports = []
     if names := [name for name in chosen if name in MEASUREMENTS]:
         reports.append(time_postgres_source(arguments, names))
-    if sqlserver.NAME in chosen:
-        reports.append(sqlserver.report(arguments.scale, arguments.repeat))
+    reports += [DECODERS[name](arguments.scale, arguments.repeat) for name in chosen if name in DECODERS]
     print("", *reports, f"Hardware:   {hardware()}", sep="\n\n")
 
 

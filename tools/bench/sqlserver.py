@@ -6,9 +6,7 @@ count, and not the padding of blocks. The time to load the full backup is measur
 """
 
 import gc
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -33,13 +31,11 @@ from tests.system.support.sqlserver.rows import (
     Layout,
     Values,
 )
-from tools.bench.report import markdown, spread
+from tools.bench.decoding import decoding_seconds, figures, table_of
 from tools.bench.workloads import scaled
-from tools.replicator import Failure
-from tools.servers import BINARY
 
 NAME = "sqlserver"
-GOAL = 300  # MB/s a core
+SOURCE = "{type: sqlserver, files: ['*.bak', '*.trn']}"
 ROWS = 100_000
 COMMITS_IN_A_BLOCK = 20
 ACCOUNTS = Layout(
@@ -106,26 +102,6 @@ WORK: dict[str, Callable[[Model, int], None]] = {
 }
 
 
-def _decoding_seconds(directory: Path, changes: int) -> float:
-    config = directory / "twincommit.yaml"
-    config.write_text(
-        f"pipeline: bench\nsource: {{type: sqlserver, files: ['*.bak', '*.trn']}}\nspill_dir: '{directory}'\n"
-    )
-    with subprocess.Popen([BINARY, "changes"], cwd=directory, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        lines = 0
-        while text := process.stdout.read(1 << 20):
-            lines += text.count(b"\n")
-        # The first thread's own time can be read until the process is reaped.
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        printing = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0 or lines != changes:
-        raise Failure(f"changes ended with status {process.returncode}, after {lines} lines of {changes}")
-    return usage.ru_utime + usage.ru_stime - printing
-
-
 def _rows(scale: float, rounds: int) -> Iterator[list[str]]:
     rows = scaled(ROWS, min(scale, 3))  # the most that a made-up backup holds
     full = made_up_backup({ACCOUNTS: map(_account, range(rows))})
@@ -141,15 +117,11 @@ def _rows(scale: float, rounds: int) -> Iterator[list[str]]:
         with tempfile.TemporaryDirectory(prefix="twincommit-bench-") as scratch:
             directory = Path(scratch)
             (directory / "full.bak").write_bytes(bytes(full))
-            loading = statistics.median(_decoding_seconds(directory, 0) for _ in range(rounds))
+            loading = statistics.median(decoding_seconds(directory, SOURCE, 0) for _ in range(rounds))
             (directory / "log.trn").write_bytes(log)
-            times = [max(_decoding_seconds(directory, changes) - loading, 1e-3) for _ in range(rounds)]
-        speeds = [megabytes / seconds for seconds in times]
-        median = statistics.median(speeds)
-        rate = changes / statistics.median(times)
-        yield [title, f"{megabytes:.0f}", f"{rate:,.0f}", spread(speeds), f"{median / GOAL:.2f}"]
+            times = [max(decoding_seconds(directory, SOURCE, changes) - loading, 1e-3) for _ in range(rounds)]
+        yield [title, *figures(megabytes, changes, times)]
 
 
 def report(scale: float, rounds: int) -> str:
-    headings = ["SQL Server's log", "MB", "Changes/s", "MB/s a core", f"To the goal of {GOAL}"]
-    return markdown(headings, list(_rows(scale, rounds)))
+    return table_of("SQL Server's log", list(_rows(scale, rounds)))

@@ -67,8 +67,11 @@ def assert_lists(lines: Sequence[Json], commits: Iterable[Commit], *, is_whole: 
 
 
 def _required(change: Change, side: str) -> set[str]:
-    names = set(change.logged if change.op == "update" else change.before or change.after or ())
-    return names - {column.name for column in change.columns if column.type.is_lob and side == "before"}
+    before, after = change.before or {}, change.after or {}
+    names = set(change.logged if change.op == "update" else before | after)
+    if side == "before":
+        return names - {column.name for column in change.columns if column.type.is_lob}
+    return names | {name for name, value in after.items() if value != before.get(name)}
 
 
 def _brief(row: Values, names: Iterable[str] | None = None) -> dict[str, str]:

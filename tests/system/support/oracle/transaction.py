@@ -33,7 +33,7 @@ class Style(Flag):
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """With whole rows. `logged` names the columns of an update that the log must hold."""
+    """With whole rows. `logged` names the columns of an update whose old values the log holds."""
 
     op: str
     table: str
@@ -123,7 +123,9 @@ class Transaction:
             steps.insert(0, operations.lock(head))
         has_address = len(old.pieces) > 1 or len(steps) > 1 or bool(extras)
         self._log(table, old.segment, vectors.UPDATES, steps, head if has_address else None, style)
-        names = frozenset([*values, *(column.name for column in logged if not column.is_hidden)])
+        known = {position for step in steps for position in (*step.in_undo, *step.extras)}
+        wanted = {*values, *(column.name for column in logged)}
+        names = frozenset(c.name for c in table.visible() if c.name in wanted and c.position - 1 in known)
         only_lobs = all(table.column(name).type.is_lob for name in values)
         self._apply(
             _Edit(table, rowid, old, Row(old.segment, old.values | values, cells, layout), names, only_lobs)

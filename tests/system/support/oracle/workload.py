@@ -165,9 +165,10 @@ class Workload:
             session.transaction.delete_many(
                 table, [at for at in free[-6:] if len(table.live[at].pieces) == 1]
             )
-        elif chance < 0.5:
+        elif chance < 0.5:  # Oracle lets it do little else
             session.transaction.load(table, rows)
-            session.savepoints.clear()
+            session.transaction.commit()
+            self._sessions.remove(session)
         else:
             session.transaction.insert_many(table, rows)
 
