@@ -59,6 +59,7 @@ void follow_logs(Replayer& replayer, Merger& merger, LogSink& sink, const std::a
 }
 
 void read_logs(Replayer& replayer, Merger& merger, Scn end, const std::stop_token& stop) {
+  Interval stuck(1min);
   while (merger.bound() <= end) {
     if (stop.stop_requested()) throw Stopped();
     if (replayer.advance()) continue;
@@ -66,6 +67,7 @@ void read_logs(Replayer& replayer, Merger& merger, Scn end, const std::stop_toke
     merger.survey();
     if (replayer.advance()) continue;
     if (end == kNoScn) return warn_of_laggard(merger);
+    if (stuck.due()) warn_of_laggard(merger);
     sleep_for(kLongestRest, stop);
   }
 }

@@ -183,9 +183,7 @@ Place oldest_place(Server& server, const ThreadState& state) {
 SourceReport check_server(const Options& options, const std::optional<PipelineState>& stored,
                           const std::stop_token& stop) {
   Server server(options, stop);
-  // A missing grant would fail the reading of the dictionary.
-  if (Findings findings = server.check({}); !std::ranges::all_of(findings, &Finding::is_warning))
-    return {.findings = std::move(findings)};
+  if (std::optional<Finding> obstacle = server.obstacle()) return {.findings = {*std::move(obstacle)}};
   const Catalog catalog(dictionary_from(server, server.current_scn()), options.tables,
                         /*needs_logging=*/true);
   SourceReport report = report_tables(catalog, options.tables);

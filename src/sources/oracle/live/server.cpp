@@ -13,7 +13,7 @@ namespace tc::oracle {
 struct Server::State {
   const Options& options;
   SqlSession session;
-  /// Read when it is first needed, so that `check` gets by without it.
+  /// Read when it is first needed, so that `obstacle` gets by without it.
   std::optional<ServerInstance> known;
 
   /// Gives `work` an instance that can be replicated from. An error names the grants that are missing.
@@ -82,24 +82,25 @@ Sequence Server::sequence_at(Thread thread, Scn scn) {
       [&](const ServerInstance& instance) { return state_->logs(instance).sequence_at(thread, scn); });
 }
 
-Findings Server::check(std::span<const TablePtr> tables) {
-  SqlSession& session = state_->session;
-  if (std::optional<Finding> missing = missing_system_grants(session)) return {*std::move(missing)};
-  const ServerInstance instance = ServerInstance::read(session);
-  if (instance.refusal) return {*instance.refusal};
-  Findings findings = check_settings(session, instance);
-  state_->logs(instance).check(findings);
-  const Scn scn = read_current_scn(session);
-  for (const TablePtr& table : tables) {
-    if (auto missing = missing_table_grants(session, table->name(), scn))
-      findings.push_back(*std::move(missing));
-  }
-  return findings;
+std::optional<Finding> Server::obstacle() {
+  if (std::optional<Finding> missing = missing_system_grants(state_->session)) return missing;
+  state_->known = ServerInstance::read(state_->session);
+  return state_->known->refusal;
 }
 
-void Server::execute(const std::string& statement) {
-  state_->session.run({.sql = statement});
-  state_->known.reset();
+Findings Server::check(std::span<const TablePtr> tables) {
+  return state_->ask([&](const ServerInstance& instance) {
+    Findings findings = check_settings(state_->session, instance);
+    state_->logs(instance).check(findings);
+    const Scn scn = read_current_scn(state_->session);
+    for (const TablePtr& table : tables) {
+      if (auto missing = missing_table_grants(state_->session, table->name(), scn))
+        findings.push_back(*std::move(missing));
+    }
+    return findings;
+  });
 }
+
+void Server::execute(const std::string& statement) { state_->session.run({.sql = statement}); }
 
 }  // namespace tc::oracle

@@ -33,7 +33,9 @@ class Server final : public LogFinder {
   [[nodiscard]] LogCopies find(Thread thread, Sequence sequence) override;
   [[nodiscard]] Sequence sequence_at(Thread thread, Scn scn) override;
 
-  /// Settings, rights, the current logs as files, and whether each of `tables` can be read as of an SCN.
+  /// What would fail the other calls: a missing grant, or a server that cannot be a source.
+  [[nodiscard]] std::optional<Finding> obstacle();
+  /// Settings, the current logs as files, and whether each of `tables` can be read as of an SCN.
   [[nodiscard]] Findings check(std::span<const TablePtr> tables);
   /// Runs a statement of a Finding.
   void execute(const std::string& statement);
