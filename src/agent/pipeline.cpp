@@ -6,6 +6,7 @@
 #include "agent/applier.h"
 #include "agent/preflight.h"
 #include "agent/transaction_buffer.h"
+#include "connector/reduce.h"
 #include "io/log.h"
 
 namespace tc {
@@ -83,6 +84,8 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
         if (!std::exchange(spares_log_, false)) throw;
         has_found_gap_ = true;
         log::warning(std::format("{} The history goes on from the new copies.", gap.what()));
+      } catch (const OlderThanLogs&) {
+        throw;
       } catch (const TableError& error) {
         if (settings_.keeps_history) {
           throw Error(ErrorKind::needs_operator, error.what(),

@@ -115,6 +115,12 @@ void TableSet::adopt_one(Table& table, const SourceTable& reading) {
   // DDL that the catalog now shows, such as a new enum label, explains the failure.
   const std::optional<Error> error = std::exchange(setback->second.apply_error, std::nullopt);
   if (error && reading.discontinuity.empty() && !has_new_shape) {
+    if (table.schema->may_lack_rows) {
+      throw Error(
+          ErrorKind::needs_operator,
+          std::format("{} The run stops, since a new copy would lack the rows so far.", error->what()),
+          error->fix());
+    }
     transition(table, on_apply_failure(*error, setback->second.count(), context_.once));
   }
 }

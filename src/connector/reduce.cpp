@@ -234,13 +234,14 @@ NetChanges reduce(const Schema& schema, std::string_view records) {
   return net;
 }
 
-TableError older_than_logs(const TableName& table) {
-  return {table,
+OlderThanLogs::OlderThanLogs(const TableName& table)
+    : TableError(
+          table,
           std::format("An update of {} gives only some columns of a row that is older than the logs, and "
                       "that the target therefore lacks.",
                       table.text()),
-          "Read logs that were written after ALTER TABLE ... ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS, or "
-          "give source.url in place of source.files, so that the table is copied first."};
-}
+          "Read only logs from after ALTER TABLE ... ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS, or "
+          "give source.url in place of source.files, so that the table is copied first. "
+          "To go on without that table, add it to source.exclude.") {}
 
 }  // namespace tc

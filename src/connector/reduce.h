@@ -39,6 +39,10 @@ struct NetChanges {
 [[nodiscard]] NetChanges reduce(const Schema& schema, std::string_view records);
 
 /// For a schema that `may_lack_rows`: an update has unchanged cells, and the target lacks its row.
-[[nodiscard]] TableError older_than_logs(const TableName& table);
+/// A new copy would lack it too.
+class OlderThanLogs : public TableError {
+ public:
+  explicit OlderThanLogs(const TableName& table);
+};
 
 }  // namespace tc

@@ -86,7 +86,7 @@ void merge(Draft& draft, std::string_view records) {
   const std::vector<RowPlace> places =
       draft.find(hashes_of(draft.schema(), gone), net.delete_counts, schema.may_lack_rows);
   if (schema.may_lack_rows && (lacks_any(origins) || lacks_any(std::span(places).first(net.updates.size()))))
-    throw older_than_logs(schema.name);
+    throw OlderThanLogs(schema.name);
 
   DraftSink sink(draft, draft.appender());
   std::vector<Incomplete> incomplete;
@@ -172,7 +172,7 @@ class LogWriter {
     });
     const std::vector<RowPlace> places =
         draft_.find(hashes_of(draft_.schema(), rows), {}, placing_.is_history || schema_.may_lack_rows);
-    if (!placing_.is_history && lacks_any(places)) throw older_than_logs(schema_.name);
+    if (!placing_.is_history && lacks_any(places)) throw OlderThanLogs(schema_.name);
     for (const auto& [row, place] : std::views::zip(rows, places)) latest_[key_of(row)].origin = place;
   }
 

@@ -215,7 +215,7 @@ void TableWriter::send(const Statement& statement) {
       [schema = schema_, rows = statement.rows, side = connection_.side()](const pg::Result& result) {
         blaming(schema->name, [&] { result.check(side, pg::Rows::users); });
         if (!rows || result.affected() == *rows) return;
-        if (schema->may_lack_rows) throw older_than_logs(schema->name);
+        if (schema->may_lack_rows) throw OlderThanLogs(schema->name);
         throw TableError(schema->name,
                          std::format("The target's rows of {} are not those that the source's log changes.",
                                      schema->name.text()),
