@@ -19,14 +19,14 @@ TEXT = values.varchar2(4000)
 class Result:
     """Each value is as stored, and a LOB is its content."""
 
-    types: Sequence[Type] = ()
+    types: Sequence[Type] | None = None  # None if there are no rows
     rows: Iterable[Sequence[bytes | None]] = ()
 
 
-def texts(rows: Sequence[Sequence[Any]], columns: int, charset: int) -> Result:
+def texts(rows: Sequence[Sequence[Any]], charset: int) -> Result:
     """Whole numbers are text too, as they are when they are fetched as such."""
     encoded = [[values.stored(TEXT, v if v is None else str(v), charset) for v in row] for row in rows]
-    return Result([TEXT] * columns, encoded)
+    return Result([TEXT] * len(rows[0]) if rows else None, encoded)
 
 
 def codec(charset: int) -> str:
@@ -50,7 +50,7 @@ class Cursor:
 
     def fetch(self, count: int, defines: Sequence[tuple[int, ...]]) -> Fields:
         """A define is its external type, its character set form, and whether it is dynamic."""
-        assert len(defines) == len(self._types), "each column is defined"
+        assert self._types is None or len(defines) == len(self._types), "each column is defined"
         self._lobs = []
         return [
             None if value is None else self._external(value, of, *define)

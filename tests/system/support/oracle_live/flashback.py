@@ -50,14 +50,14 @@ class Flashback:
         """None if the query is not known."""
         if sql == _OWNERS:
             owners = {row["OWNER#"] for row in self._sys_rows("OBJ$", binds["scn"]).values()}
-            return texts([[owner] for owner in owners], 1, self.database.charset)
+            return texts([[owner] for owner in owners], self.database.charset)
         if found := _SYS.fullmatch(sql):
             return self._dictionary(binds, *found.groups())
         if found := _SAMPLE.fullmatch(sql):
             rowids = sorted(self.table(found[2], found[3]).committed())[::3]
             tiles = min(int(found[1]), len(rowids))
             bounds = [[rowids[len(rowids) * tile // tiles]] for tile in range(1, tiles)]
-            return texts(bounds, 1, self.database.charset)
+            return texts(bounds, self.database.charset)
         if found := _ROWS.fullmatch(sql):
             return self._rows(binds, found[1], self.table(found[2], found[3], binds["scn"]))
         return None
@@ -97,7 +97,8 @@ class Flashback:
         known = {f'"{column.name}"': column for column in table.columns}
         if self.database.form.version >> 24 < 12:
             known.pop('"GUARD_ID"', None)
-        if unknown := set(items.split(", ")) - {*known, "TO_NUMBER(NULL)"}:
+        nulls = {"TO_NUMBER(NULL)", *(['"FLAGS"'] if name == "LOB$" else [])}
+        if unknown := set(items.split(", ")) - {*known, *nulls}:
             raise OraError(904, f"{unknown.pop()}: invalid identifier")
         columns = [known.get(item) for item in items.split(", ")]
         charset = self.database.charset

@@ -84,13 +84,13 @@ class OracleServer:
         if sql in QUERIES:
             for name in re.findall(r"SYS\.G?V_\$\w+", sql):
                 self._require("SELECT", name)
-            return texts(*self.views.run(sql, binds), database.charset)
+            return texts(QUERIES[sql](self.views, **binds), database.charset)
         if sql == _MARK:
             database.begin(next(each.number for each in database.threads.values() if each.is_open)).commit()
             return Result()
         if found := _PROBE.fullmatch(sql):
             self._probe(*found.groups()[:3], binds.get("scn"))
-            return texts([], 1, database.charset)
+            return texts([], database.charset)
         if result := self.flashback.answer(sql, binds):
             return result
         self._alter(sql)

@@ -11,6 +11,7 @@ from tests.system.support.lab import Lab
 from tests.system.support.oracle.answers import assert_same_rows
 from tests.system.support.oracle.database import Database
 from tests.system.support.oracle.tables import Logging, Values
+from tests.system.support.oracle.threads import Thread
 from tests.system.support.oracle.workload import Workload, create_tables
 from tests.system.support.oracle_live.server import CLIENT, PASSWORD, OracleServer
 from tests.system.support.waiting import repeating, wait_until
@@ -19,6 +20,13 @@ from tests.system.support.waiting import repeating, wait_until
 def copy_of(table: str) -> str:
     """Words that only the query for a table's rows has."""
     return f'" FROM "APP"."{table}" AS OF'
+
+
+class _NewThread(Thread):
+    """Its sequences start at 1, by which a reader knows that it has missed none."""
+
+    def _start_log(self, sequence: int, scn: int) -> None:
+        super()._start_log(sequence if any(group.log for group in self.groups) else 1, scn)
 
 
 class Shop(FileReplica):
@@ -39,7 +47,6 @@ class Shop(FileReplica):
             self.database, create_tables(self.database, tables, logging), options.get("seed", 0)
         )
         self.server = lab.enter_context(OracleServer(self.database))
-        lab.callback(self.pipeline.close)
         self.source: Json = {
             "type": "oracle",
             "url": self.server.url,
@@ -47,6 +54,10 @@ class Shop(FileReplica):
             "client_library": str(CLIENT),
         }
         self.pipeline.config["source"] = self.source
+
+    def add_thread(self) -> None:
+        threads, first = self.database.threads, self.thread
+        threads[len(threads) + 1] = _NewThread(len(threads) + 1, first.storage, first.clock, first.pick)
 
     def run(self, steps: int, *, finish: bool = True) -> None:
         with self.database.lock:
@@ -85,7 +96,10 @@ class Shop(FileReplica):
 
     def assert_holds(self, expected: dict[str, list[Values]]) -> None:
         for name, rows in expected.items():
-            assert_same_rows(self.database.tables[name].columns, self.rows(name), rows)
+            columns, held = self.database.tables[name].columns, self.rows(name)
+            shown = {key for row in held[:1] for key in row if not key.startswith("_tc_")}
+            assert shown <= {column.name for column in columns}
+            assert_same_rows(columns, held, rows)
 
     def catch_up(self) -> None:
         self.sync(self.committed())
