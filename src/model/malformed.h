@@ -13,6 +13,12 @@ class Malformed : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The log is sound, but does not tell what became of a table's rows. `what()` is a clause, too.
+class Untold : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 [[noreturn, gnu::cold, gnu::noinline]] inline void malformed(const char* what) { throw Malformed(what); }
 
 inline void require(bool holds, const char* otherwise) {

@@ -1,5 +1,7 @@
 #include "model/schema.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -36,6 +38,11 @@ std::vector<Column> columns_of(const Json& list) {
 }
 
 }  // namespace
+
+std::string quoted(const TableName& name) {
+  const auto doubled = [](std::string_view text) { return absl::StrReplaceAll(text, {{"\"", "\"\""}}); };
+  return '"' + doubled(name.schema) + R"(".")" + doubled(name.table) + '"';
+}
 
 const Column* find_column(std::span<const Column> columns, std::uint32_t id) {
   const auto found = std::ranges::find(columns, id, &Column::id);

@@ -20,6 +20,9 @@ struct TableName {
   [[nodiscard]] std::string text() const { return schema + '.' + table; }
 };
 
+/// As standard SQL writes it: "SCHEMA"."TABLE"
+[[nodiscard]] std::string quoted(const TableName& name);
+
 /// A failure that concerns one table. The others can go on.
 class TableError : public Error {
  public:

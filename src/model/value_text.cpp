@@ -374,4 +374,11 @@ std::optional<std::vector<std::optional<std::string>>> split_array(std::string_v
   return elements;
 }
 
+void set_older_value(Column& column, Cell value) {
+  column.knows_older_rows = !is_undecodable(column.kind, value) &&
+                            !has_exact_text(column.kind, value.value()) &&
+                            (column.kind != Kind::text || !value.value().contains('\0'));
+  if (column.knows_older_rows) append_text(column.kind, value.value(), column.older_value.emplace());
+}
+
 }  // namespace tc

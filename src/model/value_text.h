@@ -65,6 +65,9 @@ void append_rescued(Kind kind, std::string_view text, std::string& to);
 /// For a target's value that its entry of `_tc_rescued` does not go with. Appends one that no source has.
 void append_contradicted(Kind kind, std::string_view value, std::string& to);
 
+/// Gives a new column the value that older rows have, if every target can hold that in the column itself.
+void set_older_value(Column& column, Cell value);
+
 /// The encoding of a decimal, taken apart.
 struct DecimalParts {
   explicit DecimalParts(std::string_view value);

@@ -31,8 +31,9 @@ std::optional<LogHeader> LogHeader::parse(std::string_view start) {
   const std::string_view magic = start.substr(kMagicAt, 4);
   require(has_signature(start, 0) && (magic == kLittleMagic || magic == kBigMagic),
           "block 0 is not that of a redo log, so it is damaged, compressed or another kind of file");
-  LogHeader header{.dialect = {.is_big_endian = magic == kBigMagic}};
+  LogHeader header;
   Dialect& dialect = header.dialect;
+  dialect.is_big_endian = magic == kBigMagic;
   const std::uint32_t size = header.block_bytes = dialect.u32(start, 20);
   require(size == 512 || size == 1024 || size == 4096, "block 0 gives an impossible block size");
   require(start.size() >= std::size_t{2} * size, "block 1 is cut short");

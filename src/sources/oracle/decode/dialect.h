@@ -1,39 +1,22 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <string_view>
 
-#include "model/bytes.h"
-#include "model/malformed.h"
+#include "model/byte_order.h"
 #include "sources/oracle/decode/address.h"
 
 namespace tc::oracle {
 
-[[nodiscard]] inline std::uint8_t byte_at(std::string_view bytes, std::size_t at) {
-  return from_bytes<std::uint8_t>(slice(bytes, at, 1));
-}
-
 /// How one log lays out its bytes. Whatever reads them throws Malformed.
-struct Dialect {
+struct Dialect : ByteOrder {
   static constexpr std::uint32_t k11_2 = 0x0B200000;
   static constexpr std::uint32_t k12_1 = 0x0C100000;
   static constexpr std::uint32_t k12_2 = 0x0C200000;
 
   /// COMPATIBLE
   std::uint32_t version = 0;
-  bool is_big_endian = false;
 
-  template <class T>
-  [[nodiscard]] T ordered(T value) const {
-    return is_big_endian ? std::byteswap(value) : value;
-  }
-  [[nodiscard]] std::uint16_t u16(std::string_view bytes, std::size_t at) const {
-    return ordered(from_bytes<std::uint16_t>(slice(bytes, at, 2)));
-  }
-  [[nodiscard]] std::uint32_t u32(std::string_view bytes, std::size_t at) const {
-    return ordered(from_bytes<std::uint32_t>(slice(bytes, at, 4)));
-  }
   [[nodiscard]] Xid xid(std::string_view bytes, std::size_t at) const {
     return {.segment = u16(bytes, at), .slot = u16(bytes, at + 2), .sequence = u32(bytes, at + 4)};
   }

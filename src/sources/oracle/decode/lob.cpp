@@ -4,7 +4,7 @@ namespace tc::oracle {
 namespace {
 
 /// A locator is the same on all platforms.
-constexpr Dialect kLocator{.is_big_endian = true};
+constexpr ByteOrder kLocator{.is_big_endian = true};
 constexpr std::size_t kInodeAt = 20;
 constexpr std::size_t kBasicDataAt = 36;
 

@@ -12,7 +12,7 @@
 namespace tc::oracle {
 
 /// COL$.TYPE#
-enum class TypeId : std::uint16_t {
+enum class TypeId : std::uint16_t {  // NOLINT(performance-enum-size): it also holds those that are not known
   varchar2 = 1,
   number = 2,
   long_text = 8,
@@ -37,7 +37,7 @@ enum class TypeId : std::uint16_t {
 
 /// A column's type, as COL$ has it.
 struct ValueType {
-  TypeId id{};
+  TypeId id = TypeId::raw;
   /// In bytes.
   std::uint32_t length = 0;
   std::optional<int> precision;

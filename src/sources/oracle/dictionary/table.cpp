@@ -1,6 +1,5 @@
 #include "sources/oracle/dictionary/table.h"
 
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -180,11 +179,7 @@ class TableDescriber {
         return;
       }
       stored.implied_default = added->bytes;
-      const Cell value(cell.data());
-      column.knows_older_rows = !is_undecodable(column.kind, value) &&
-                                !has_exact_text(column.kind, value.value()) &&
-                                (column.kind != Kind::text || !value.value().contains('\0'));
-      if (column.knows_older_rows) append_text(column.kind, value.value(), column.older_value.emplace());
+      set_older_value(column, Cell(cell.data()));
     }
   }
 
@@ -333,11 +328,6 @@ TablePtr describe_table(const Dictionary& dictionary, ObjectId object, const Tab
   return TableDescriber(dictionary, *row, *dictionary.find_one(Sys::tab, object),
                         name_of(dictionary, row).value_or(TableName()))
       .describe(before);
-}
-
-std::string quoted(const TableName& name) {
-  const auto doubled = [](std::string_view text) { return absl::StrReplaceAll(text, {{"\"", "\"\""}}); };
-  return std::format(R"("{}"."{}")", doubled(name.schema), doubled(name.table));
 }
 
 }  // namespace tc::oracle

@@ -73,7 +73,4 @@ using TablePtr = std::shared_ptr<const Table>;
 /// The object must be a table. If `before` has an equal schema, that one is kept.
 [[nodiscard]] TablePtr describe_table(const Dictionary& dictionary, ObjectId object, const Table* before);
 
-/// "OWNER"."NAME"
-[[nodiscard]] std::string quoted(const TableName& name);
-
 }  // namespace tc::oracle

@@ -7,6 +7,7 @@ namespace tc::oracle {
 namespace {
 
 constexpr std::size_t kMostSpares = 8;
+constexpr const char* kUnnamedLoad = "a direct-path load does not name its transaction";
 
 bool starts_with_undone(std::string_view rest) {
   return !rest.empty() &&
@@ -24,6 +25,7 @@ bool writes_rows(RowOp op) {
 void Recorder::apply(const Record& record, OnCommit on_commit) try {
   record_ = &record;
   ++serial_;
+  if (!early_loads_.empty() && record.position() > start_) doubt_early_loads();
   for (std::string_view rest = record.write.write.vectors(record.ref); !rest.empty();) {
     const Vector vector(rest, record.write.write.dialect());
     const std::uint16_t ours = catalog_.dictionary().facts.container;
@@ -111,6 +113,8 @@ void Recorder::close(Open::iterator transaction) {
 
 void Recorder::end(const Vector& vector, OnCommit on_commit) {
   const Xid xid = slot_xid(vector);
+  early_loads_.erase(early_loads_.lower_bound({xid.number(), 0}),
+                     early_loads_.upper_bound({xid.number(), UINT32_MAX}));
   Transaction& transaction = open(xid);
   const Open::iterator at = by_seat_.at(xid.seat());
   if (!is_rolled_back(vector)) {
@@ -226,35 +230,35 @@ void Recorder::undo_change(const Vector& undone, const Vector* reverse) {
   const PieceTarget target = reverse == nullptr || is_indexed
                                  ? PieceTarget()
                                  : PieceTarget::of(reverse->fields()[2], undone.dialect());
-  while (const std::optional<Entry> top = transaction.top()) {
+  while (const auto top = transaction.entries.top()) {
     const bool is_note =
         top->kind == Entry::Kind::lob_write || (top->kind == Entry::Kind::row && is_annotation(top->undo_op));
     const bool is_same = top->object == entry.object && top->kind != Entry::Kind::lob_write;
     if (reverse == nullptr) {
-      if (is_note && is_same && top->link == entry.link) transaction.pop(*top);
+      if (is_note && is_same && top->link == entry.link) transaction.entries.pop(*top);
       return;
     }
     if (is_same && (is_indexed ? top->link == entry.link : target == PieceTarget{top->address, top->undo_op}))
       return pop_change(transaction, *top);
     if (!is_note) break;
-    transaction.pop(*top);
+    transaction.entries.pop(*top);
   }
   // The change may lie before the first log.
-  if (reverse != nullptr && (transaction.has_begun || transaction.top()))
+  if (reverse != nullptr && (transaction.has_begun || transaction.entries.top()))
     trouble(entry.object, "a rollback undoes another change than the transaction's last", true);
 }
 
-void Recorder::pop_change(Transaction& transaction, const Entry& top) {
+void Recorder::pop_change(Transaction& transaction, const Transaction::Top& top) {
   const Table* table = catalog_.of_object(top.object)->table;
   const std::string bytes =
-      table != nullptr && !table->lob_segments.empty() ? transaction.read_bytes(top) : "";
-  transaction.pop(top);
+      table != nullptr && !table->lob_segments.empty() ? transaction.entries.bytes(top) : "";
+  transaction.entries.pop(top);
   // A LOB's writes go with the change to its locator.
   while (!bytes.empty()) {
-    const std::optional<Entry> below = transaction.top();
-    if (!below || below->kind != Entry::Kind::lob_write || !bytes.contains(transaction.read_bytes(*below)))
+    const auto below = transaction.entries.top();
+    if (!below || below->kind != Entry::Kind::lob_write || !bytes.contains(transaction.entries.bytes(*below)))
       return;
-    transaction.pop(*below);
+    transaction.entries.pop(*below);
   }
 }
 
@@ -287,8 +291,11 @@ void Recorder::take_loaded_block(const Vector& vector, OnCommit on_commit) {
     return doubt_all(table, "a block was loaded that cannot be decoded", on_commit);
   if (!block.has_rows()) return;
   Transaction* transaction = find(block.xid());
-  if (transaction == nullptr)
-    return doubt_all(table, "a direct-path load does not name its transaction", on_commit);
+  if (transaction == nullptr && record_->position() <= start_) {
+    early_loads_[{block.xid().number(), table.segments.begin()->first}] = serial_;
+    return;
+  }
+  if (transaction == nullptr) return doubt_all(table, kUnnamedLoad, on_commit);
   const Spot spot = transaction->spot_of(*record_);
   if (!transaction->loaded.emplace(vector.block(), table.object).second)
     return transaction->add(
@@ -298,6 +305,15 @@ void Recorder::take_loaded_block(const Vector& vector, OnCommit on_commit) {
                      .address = {.block = vector.block()},
                      .kind = Entry::Kind::loaded_block},
                     vector.fields().bytes(), {});
+}
+
+void Recorder::doubt_early_loads() {
+  for (const auto& [load, serial] : std::exchange(early_loads_, {})) {
+    for (Transaction& transaction : open_) {
+      if (transaction.serial > serial) break;
+      transaction.add({.object = load.second, .spot = transaction.spot_of(*record_), .what = kUnnamedLoad});
+    }
+  }
 }
 
 /// It may be the work of any open transaction, or of none.

@@ -44,11 +44,12 @@ class Recorder {
   void end(const Vector& vector, OnCommit on_commit);
   void close(Open::iterator transaction);
   void undo_change(const Vector& undone, const Vector* reverse);
-  void pop_change(Transaction& transaction, const Entry& top);
+  void pop_change(Transaction& transaction, const Transaction::Top& top);
   void take_lob_data(const Vector& vector, std::string_view rest);
   void take_lob_marker(const Vector& vector);
   void take_loaded_block(const Vector& vector, OnCommit on_commit);
   void doubt_all(const Table& table, const char* why, OnCommit on_commit);
+  void doubt_early_loads();
   void refuse_encrypted(const Vector& vector) const;
   void pass_over(ObjectId object) {
     if (std::exchange(last_passed_over_, object) != object) passed_over_.insert(object);
@@ -72,6 +73,9 @@ class Recorder {
   /// For each table, up to which serial the open transactions are known to be in doubt.
   absl::flat_hash_map<ObjectId, std::uint64_t> doubted_;
   std::uint64_t last_end_ = 0;
+  /// The serial of the last load before `start_`, by an XID that is not open and by segment. Its transaction
+  /// may have begun before the first record, which its end then shows.
+  std::map<std::pair<std::uint64_t, ObjectId>, std::uint64_t> early_loads_;
 };
 
 }  // namespace tc::oracle

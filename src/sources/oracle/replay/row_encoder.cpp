@@ -1,7 +1,6 @@
 #include "sources/oracle/replay/row_encoder.h"
 
 #include "model/row.h"
-#include "sources/oracle/replay/transaction.h"
 
 namespace tc::oracle {
 namespace {

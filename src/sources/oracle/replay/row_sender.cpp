@@ -35,8 +35,8 @@ RowSender::RowSender(const Catalog& catalog, const LobStore& lobs, bool is_listi
       order_(outlets_.on_change, [this](SchemaNumber schema) {
         for (const Table* table : tables_ | std::views::keys) {
           if (table->schema->number != schema) continue;
-          add_trouble({.object = table->object, .spot = entry_.spot},
-                      "a transaction changed very many keys, or had rows trade them", /*is_malformed=*/false);
+          add_trouble({.object = table->object, .spot = entry_.spot}, std::string(KeyOrder::kLoss),
+                      /*is_malformed=*/false);
         }
       }) {}
 
@@ -50,12 +50,12 @@ void RowSender::send(Transaction& transaction) {
   tables_.clear();
   encoder_.begin_transaction(transaction.serial);
   order_.begin(transaction.has_inserts && transaction.has_other_changes);
-  transaction.for_each([&](const Entry& entry, std::string_view first, std::string_view second) {
+  transaction.entries.consume([&](const Entry& entry, std::string_view bytes) {
     entry_ = entry;
     const Subject* subject = catalog_.of_object(entry.object);
     if (subject == nullptr || (subject->table != nullptr && !admits(*subject->table))) return;
     try {
-      take(*subject, first, second);
+      take(*subject, bytes.substr(0, entry.first_size), bytes.substr(entry.first_size));
     } catch (const Malformed& fault) {
       add_trouble(entry, fault.what(), /*is_malformed=*/true);
     } catch (const Untold& fault) {

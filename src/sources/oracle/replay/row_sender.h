@@ -5,8 +5,8 @@
 
 #include <functional>
 
+#include "connector/key_order.h"
 #include "sources/oracle/dictionary/catalog.h"
-#include "sources/oracle/replay/key_order.h"
 #include "sources/oracle/replay/row_encoder.h"
 #include "sources/oracle/replay/transaction.h"
 

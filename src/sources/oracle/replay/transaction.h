@@ -3,25 +3,18 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/functional/function_ref.h>
 
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "io/spool.h"
+#include "io/spool_stack.h"
 #include "sources/oracle/decode/ddl.h"
 #include "sources/oracle/decode/piece.h"
 #include "sources/oracle/log/merger.h"
 
 namespace tc::oracle {
-
-/// The redo is sound, but does not tell what became of a table's rows. `what()` is a clause, as of Malformed.
-class Untold : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// Where a transaction met something.
 struct Spot {
@@ -30,7 +23,7 @@ struct Spot {
   std::uint32_t block = 0;
 };
 
-/// Followed by two runs of bytes, and its size once more.
+/// It has two runs of bytes.
 struct Entry {
   enum class Kind : std::uint8_t {
     /// The fields of the undo and the redo.
@@ -42,7 +35,6 @@ struct Entry {
     loaded_block,
   };
 
-  std::uint32_t size = 0;
   std::uint32_t first_size = 0;
   ObjectId object = 0;
   Spot spot;
@@ -64,24 +56,18 @@ struct Trouble {
 
 class Transaction {
  public:
-  using OnEntry = absl::FunctionRef<void(const Entry&, std::string_view first, std::string_view second)>;
+  using Top = SpoolStack<Entry>::Top;
 
   /// `budget` must outlive it.
-  explicit Transaction(SpoolBudget& budget) : entries_(budget) {}
+  explicit Transaction(SpoolBudget& budget) : entries(budget) {}
   /// Makes it a new one.
   void reset();
 
-  void push(Entry entry, std::string_view first, std::string_view second);
-  /// The newest entry.
-  [[nodiscard]] std::optional<Entry> top() const;
-  /// Of the newest entry.
-  [[nodiscard]] std::string read_bytes(const Entry& top) const;
-  void pop(const Entry& top) { entries_.truncate(entries_.size() - top.size); }
-  [[nodiscard]] bool is_empty() const {
-    return entries_.size() == 0 && troubles.empty() && statements.empty();
+  void push(Entry entry, std::string_view first, std::string_view second) {
+    entry.first_size = static_cast<std::uint32_t>(first.size());
+    entries.push(entry, first, second);
   }
-  /// In order. To be called once.
-  void for_each(OnEntry visit);
+  [[nodiscard]] bool is_empty() const { return entries.empty() && troubles.empty() && statements.empty(); }
 
   [[nodiscard]] Spot spot_of(const Record& record);
   [[nodiscard]] Dialect dialect_at(Spot spot) const { return logs_[spot.log].dialect; }
@@ -90,6 +76,7 @@ class Transaction {
   [[nodiscard]] Error error_of(const Trouble& trouble) const;
 
   Xid xid;
+  SpoolStack<Entry> entries;
   bool has_begun = false;
   /// Counts the records before its first.
   std::uint64_t serial = 0;
@@ -111,7 +98,6 @@ class Transaction {
     Dialect dialect;
   };
 
-  Spool entries_;
   std::vector<Log> logs_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "connector/spooled_snapshot.h"
 #include "io/clock.h"
 
 namespace tc::mssql {
@@ -100,12 +101,7 @@ Lsn ActiveLog::quiet_point(const TableName& table) {
                   "Nothing: the copy starts again.");
     }
     if (!error.has(kLockTimeout) && !error.has(kDeadlock)) throw;
-    throw Error(
-        ErrorKind::transient,
-        std::format("The copy of {} needs a brief share lock, and a transaction that has written to the "
-                    "table is still open.",
-                    table.text()),
-        "Nothing: it is tried again. If that goes on, end the transaction; DBCC OPENTRAN shows the oldest.");
+    throw share_lock_refused(table, "DBCC OPENTRAN");
   }
   return on_disk(last);
 }

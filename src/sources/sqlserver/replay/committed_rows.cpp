@@ -2,50 +2,11 @@
 
 #include <algorithm>
 
+#include "connector/spooled_snapshot.h"
 #include "model/row_run.h"
 
 namespace tc::mssql {
 namespace {
-
-/// A spool's record is its size, its number of rows, and those rows.
-struct RunHeader {
-  std::uint32_t size;
-  std::uint32_t rows;
-};
-
-class SpooledSnapshot final : public Snapshot {
- public:
-  SpooledSnapshot(Position mark, SpoolBudget& budget) : mark_(mark), spool_(budget) {}
-
-  void add(std::string_view rows, std::size_t count) {
-    require(rows.size() < INT32_MAX, "a row is larger than 2 GiB");
-    const RunHeader header{.size = static_cast<std::uint32_t>(sizeof(RunHeader) + rows.size()),
-                           .rows = static_cast<std::uint32_t>(count)};
-    spool_.append({bytes_of(header), rows});
-    rows_ += header.rows;
-  }
-
-  [[nodiscard]] std::size_t parts() const override { return 1; }
-  [[nodiscard]] std::int64_t expected_rows() const override { return rows_; }
-  void release() override {}
-  [[nodiscard]] bool holds(const Commit& commit) const override { return commit.position < mark_; }
-  [[nodiscard]] Position whole_from() const override { return mark_; }
-
-  void read(std::size_t /*part*/, bool /*native*/, const RowSink& sink) override {
-    spool_.drain([&](std::string_view runs) {
-      while (!runs.empty()) {
-        const auto header = from_bytes<RunHeader>(runs);
-        sink(runs.substr(sizeof header, header.size - sizeof header), header.rows);
-        runs.remove_prefix(header.size);
-      }
-    });
-  }
-
- private:
-  Position mark_;
-  Spool spool_;
-  std::int64_t rows_ = 0;
-};
 
 /// The mirror, with what readers do not see taken back.
 class CommittedView {
@@ -92,7 +53,8 @@ class CommittedView {
 
 std::unique_ptr<Snapshot> committed_rows(const Table& table, Mirror& mirror, Replayer* replayer,
                                          Position mark, SpoolBudget& budget, const std::stop_token& stop) {
-  auto snapshot = std::make_unique<SpooledSnapshot>(mark, budget);
+  auto snapshot = std::make_unique<SpooledSnapshot>(budget);
+  snapshot->set_mark(mark);
   CommittedView view(table.attached(), mirror, replayer);
   const RowSink sink = [&](std::string_view rows, std::size_t count) {
     if (stop.stop_requested()) throw Stopped();

@@ -31,8 +31,8 @@ class OracleRecords : public testing::Test {
   std::vector<Vector> load(const std::string& name) {
     const Json file = Json::parse(std::ifstream(folder_ / name / "records.json"));
     expected_ = Json::parse(std::ifstream(folder_ / name / "expected.json"));
-    const Dialect dialect{.version = file["vector_header_bytes"] == 24 ? Dialect::k11_2 : Dialect::k12_2,
-                          .is_big_endian = file["byte_order"] == "big"};
+    const Dialect dialect{{.is_big_endian = file["byte_order"] == "big"},
+                          file["vector_header_bytes"] == 24 ? Dialect::k11_2 : Dialect::k12_2};
     records_.clear();
     for (const Json& record : file["records"])
       EXPECT_TRUE(absl::HexStringToBytes(record["hex"].get<std::string>(), &records_.emplace_back()));

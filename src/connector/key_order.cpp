@@ -1,9 +1,9 @@
-#include "sources/oracle/replay/key_order.h"
+#include "connector/key_order.h"
 
 #include <algorithm>
 #include <ranges>
 
-namespace tc::oracle {
+namespace tc {
 namespace {
 
 constexpr std::size_t kMostHeldBytes = 48 * kMiB;
@@ -20,20 +20,24 @@ void KeyOrder::add(const Change& change, Keys keys) {
     arrive(keys);
     return on_change_(change);
   }
-  if (change.op == Op::update && keys.before == keys.after) return on_change_(change);
+  if (change.op == Op::update && keys.before == keys.after) {
+    const auto arrival = arrivals_.find(keys.before);
+    if (arrival != arrivals_.end() && arrival->second == keys.row) arrival->second = keys.new_row;
+    return on_change_(change);
+  }
   if (const auto arrival = arrivals_.extract(keys.before); arrival && arrival.mapped() != keys.row)
     return on_loss_(change.schema);
   if (change.op == Op::remove) return on_change_(change);
 
   held_bytes_ += kMoveBytes + change.before.size() + change.after.size();
   if (held_bytes_ > kMostHeldBytes && !moves_.empty()) return on_loss_(change.schema);
-  by_row_[keys.row] = by_old_key_[keys.before] = moves_.size();
+  by_row_[keys.new_row] = by_old_key_[keys.before] = moves_.size();
   append_record(moves_.emplace_back(keys).record, change);
 }
 
 void KeyOrder::arrive(Keys keys) {
   if (arrivals_.size() == kMostArrivals) arrivals_.clear();
-  arrivals_[keys.after] = keys.row;
+  arrivals_[keys.after] = keys.new_row;
 }
 
 void KeyOrder::release(std::size_t first) {
@@ -41,7 +45,7 @@ void KeyOrder::release(std::size_t first) {
   std::vector<std::size_t> chain;
   for (std::size_t at = first;;) {
     chain.push_back(at);
-    by_row_.erase(moves_[at].keys.row);
+    by_row_.erase(moves_[at].keys.new_row);
     by_old_key_.erase(moves_[at].keys.before);
     const auto next = by_old_key_.find(moves_[at].keys.after);
     if (next == by_old_key_.end()) break;
@@ -66,7 +70,7 @@ void KeyOrder::release(std::size_t first) {
       on_change_({.op = Op::insert, .schema = change.schema, .after = change.after});
     });
     arrive(moves_[at].keys);
-    moves_[at].record = {};
+    moves_[at].record = std::string();
   }
 }
 
@@ -74,9 +78,9 @@ void KeyOrder::finish() {
   for (std::size_t at = 0; at < moves_.size(); ++at) {
     if (!moves_[at].record.empty()) release(at);
   }
-  if (!moves_.empty()) moves_ = {};
+  if (!moves_.empty()) moves_ = std::vector<Move>();
   if (!arrivals_.empty()) arrivals_.clear();
   held_bytes_ = 0;
 }
 
-}  // namespace tc::oracle
+}  // namespace tc

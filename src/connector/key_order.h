@@ -1,6 +1,6 @@
-// Oracle checks a key only at the end of a statement, so `SET id = id + 1` logs rows that take a key before
-// its holder has left it. A target would lose that holder. So an update of a key waits until no more of its
-// statement can come, and is then passed on after the one that frees the new key.
+// Oracle and Db2 check a key only at the end of a statement, so `SET id = id + 1` logs rows that take a key
+// before its holder has left it. A target would lose that holder. So an update of a key waits until no more
+// of its statement can come, and is then passed on after the one that frees the new key.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -12,7 +12,7 @@
 
 #include "model/change.h"
 
-namespace tc::oracle {
+namespace tc {
 
 /// For one transaction at a time. Rows and keys are given as hashes that cover their table.
 class KeyOrder {
@@ -22,7 +22,11 @@ class KeyOrder {
     Hash row = 0;
     Hash before = 0;
     Hash after = 0;
+    /// What the row goes by from here on, if that is not the same.
+    Hash new_row = row;
   };
+  /// Why `on_loss` is called.
+  static constexpr std::string_view kLoss = "a transaction changed very many keys, or had rows trade them";
 
   /// `on_loss` takes the schema of a table whose changes cannot be put in order.
   KeyOrder(std::function<void(const Change&)> on_change, std::function<void(SchemaNumber)> on_loss)
@@ -56,4 +60,4 @@ class KeyOrder {
   absl::flat_hash_map<Hash, Hash> arrivals_;
 };
 
-}  // namespace tc::oracle
+}  // namespace tc

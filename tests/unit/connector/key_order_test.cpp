@@ -1,4 +1,4 @@
-#include "sources/oracle/replay/key_order.h"
+#include "connector/key_order.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-namespace tc::oracle {
+namespace tc {
 namespace {
 
 /// A target that takes one change at a time, as rows of a key and of the row's own number.
@@ -84,4 +84,4 @@ TEST(KeyOrder, TellsOfAnInsertThatTookAKeyBeforeItsHolderLeft) {
 }
 
 }  // namespace
-}  // namespace tc::oracle
+}  // namespace tc
