@@ -71,6 +71,7 @@ tc_library(tc_odbc_client clients/odbc tc_io simdutf::simdutf ${CMAKE_DL_LIBS})
 tc_library(tc_sqlserver_source sources/sqlserver tc_connector tc_odbc_client SQLite3::SQLite3)
 tc_library(tc_oci_client clients/oci tc_io ${CMAKE_DL_LIBS})
 tc_library(tc_oracle_source sources/oracle tc_connector tc_oci_client simdutf::simdutf)
+tc_library(tc_db2_source sources/db2 tc_connector)
 tc_library(tc_postgres_target targets/postgres tc_connector tc_postgres_client)
 tc_library(tc_azure_client clients/azure tc_io Azure::azure-identity Azure::azure-storage-blobs)
 tc_library(tc_lake_target targets/lake tc_connector tc_azure_client Parquet::parquet_shared Arrow::arrow_shared

@@ -1,0 +1,30 @@
+#include "sources/db2/capture/resume.h"
+
+#include <nlohmann/json.hpp>
+
+#include "model/error.h"
+
+namespace tc::db2 {
+namespace {
+
+/// Also covers the tables' lineages.
+constexpr std::string_view kResumeFormat = "db2/1";
+
+}  // namespace
+
+Resume Resume::parse(const std::string& text, const std::string& identity) {
+  const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || json.value("format", "") != kResumeFormat)
+    throw Gap("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
+  if (json.value("database", "") != identity)
+    throw Gap("The source is another database than the one that the pipeline was started from.");
+  return {.identity = identity, .from = {.lfs = json.at("lfs"), .lsn = json.at("lsn")}};
+}
+
+std::string Resume::text() const {
+  return nlohmann::json{
+      {"format", kResumeFormat}, {"database", identity}, {"lfs", from.lfs}, {"lsn", from.lsn}}
+      .dump();
+}
+
+}  // namespace tc::db2

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "sources/db2/decode/address.h"
+
+namespace tc::db2 {
+
+/// Checkpoint::resume
+struct Resume {
+  /// Throws a Gap if it is of another source.
+  [[nodiscard]] static Resume parse(const std::string& text, const std::string& identity);
+  [[nodiscard]] std::string text() const;
+
+  std::string identity;
+  /// The first record of the oldest open transaction.
+  Lri from;
+};
+
+}  // namespace tc::db2

@@ -1,0 +1,64 @@
+#include "sources/db2/capture/server_catalog.h"
+
+#include "io/clock.h"
+#include "sources/db2/replay/replayer.h"
+
+namespace tc::db2 {
+namespace {
+
+constexpr Duration kCatalogPatience = 1min;
+
+}  // namespace
+
+LogReader& ServerCatalog::log() { return log_ ? *log_ : log_.emplace(options_, stop_); }
+
+std::optional<Reading> ServerCatalog::read(bool may_fail) {
+  for (Interval patience(kCatalogPatience); !patience.due(); sleep_for(100ms, stop_)) {
+    const Lri from = log().end();
+    if (std::optional<std::vector<Definition>> tables = server_.catalog())
+      return Reading{.tables = std::move(*tables), .from = from, .to = log().end()};
+    if (may_fail) return std::nullopt;
+  }
+  throw Error(ErrorKind::transient,
+              "The catalog cannot be read, as an open transaction's DDL keeps it locked.",
+              "End that transaction; MON_GET_UNIT_OF_WORK shows it.");
+}
+
+void ServerCatalog::scan(Lri from, Lri to) {
+  const ByteOrder order = log().order();
+  for (scanned_ = std::max(scanned_, from); scanned_ < to;) {
+    const LogBatch batch = log().read(scanned_);
+    for_each_logged(batch.bytes, batch.records, order, scanned_, [&](const Record& record) {
+      if (record.kind != Record::Kind::work && record.kind != Record::Kind::information) return;
+      const Work work(record, order);
+      if (work.kind == Work::Kind::new_layout || work.kind == Work::Kind::drop)
+        marks_[work.table].layout = {.part = work.table, .lri = record.lri, .kind = work.kind};
+      if (work.kind == Work::Kind::alter_column) marks_[work.table].altered = record.lri;
+      if (work.kind == Work::Kind::reorganize) marks_[work.table].reorganized = record.lri;
+    });
+    scanned_ = batch.next;
+    // What is not written yet is not committed, so the catalog does not show it.
+    if (batch.is_at_end) return;
+  }
+}
+
+std::optional<Event> ServerCatalog::last_break(const Definition& table, Lri from, Lri to, bool is_altered) {
+  scan(from, to);
+  std::vector<TableId> ids = table.parts;
+  ids.push_back(table.id);
+  Marks last;
+  for (const TableId id : ids) {
+    const auto found = marks_.find(id);
+    if (found == marks_.end()) continue;
+    const Marks& marks = found->second;
+    last = {.layout = marks.layout.lri > last.layout.lri ? marks.layout : last.layout,
+            .altered = std::max(last.altered, marks.altered),
+            .reorganized = std::max(last.reorganized, marks.reorganized)};
+  }
+  // A column's new type reaches the rows with the next REORG.
+  if ((is_altered || last.altered >= from) && last.reorganized > last.layout.lri)
+    last.layout = {.part = table.id, .lri = last.reorganized, .kind = Work::Kind::reorganize};
+  return last.layout.lri >= from && last.layout.lri != Lri() ? std::optional(last.layout) : std::nullopt;
+}
+
+}  // namespace tc::db2

@@ -1,0 +1,38 @@
+// From the bytes that Db2 stores for a value to those of a cell.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/byte_order.h"
+#include "sources/db2/decode/definition.h"
+
+namespace tc::db2 {
+
+/// Safe on any thread. What appends gives the value of a cell, without its length, and throws Malformed.
+class ValueDecoder {
+ public:
+  enum class Storage : std::uint8_t { fixed, varying, lob, xml };
+
+  /// A key's value must be held whole by its own column in every target, so a time that may not be is text.
+  ValueDecoder(const ColumnDefinition& column, ByteOrder order);
+
+  /// Why no value can be decoded, as in "has the type VECTOR, which is not known". Empty if they can.
+  [[nodiscard]] const std::string& problem() const;
+  /// With its kind, shape and declared type, and nothing else.
+  [[nodiscard]] Column column() const;
+  [[nodiscard]] Storage storage() const;
+  /// Of its slot in a row, without the byte for NULL.
+  [[nodiscard]] std::size_t width() const;
+
+  /// For a LOB or XML, `stored` is the whole content.
+  void append(std::string_view stored, std::string& to) const;
+  /// Zero, blanks or nothing, as COMPRESS SYSTEM DEFAULT leaves them out.
+  void append_system_default(std::string& to) const;
+  /// Of an SQL constant of the catalog. False, with nothing appended, if it is not understood.
+  [[nodiscard]] bool append_constant(std::string_view sql, std::string& to) const;
+  /// Of the server's own text for a number, boolean, date or time. It gives the same bytes as `append`.
+  void append_shown(std::string_view text, std::string& to) const;
+};
+
+}  // namespace tc::db2

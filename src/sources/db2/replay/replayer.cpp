@@ -1,0 +1,329 @@
+#include "sources/db2/replay/replayer.h"
+
+#include <algorithm>
+#include <format>
+#include <ranges>
+
+#include "io/clock.h"
+#include "io/log.h"
+
+namespace tc::db2 {
+namespace {
+
+constexpr std::size_t kMostSpares = 8;
+constexpr std::int64_t kMicrosecondsPerSecond = 1'000'000;
+
+Work::Kind undone_by(Work::Kind kind) {
+  return kind == Work::Kind::undo_insert   ? Work::Kind::insert
+         : kind == Work::Kind::undo_remove ? Work::Kind::remove
+                                           : Work::Kind::update;
+}
+
+}  // namespace
+
+void for_each_logged(std::string_view buffer, std::uint32_t records, ByteOrder order, Lri from,
+                     absl::FunctionRef<void(const Record&)> visit) {
+  bool is_known = false;
+  try {
+    for (; records > 0; --records) {
+      is_known = false;
+      const Record record = Record::take(buffer, order);
+      require(record.lri >= from, "it lies before the one that it follows");
+      from = record.lri;
+      is_known = true;
+      visit(record);
+    }
+    is_known = false;
+    require(buffer.empty(), "its buffer has more bytes than its records");
+  } catch (const Malformed& fault) {
+    throw Error(ErrorKind::corrupt,
+                std::format("Cannot read the log record {} LRI {}: {}.", is_known ? "at" : "that follows",
+                            from.text(), fault.what()),
+                "Report this with the server's version. To go on past it, run `twincommit resync --all`.");
+  }
+}
+
+Replayer::Replayer(Tables& tables, ByteOrder order, SpoolBudget& budget, Position start, bool is_listing,
+                   Witness& witness, LogSink& sink)
+    : tables_(tables),
+      order_(order),
+      budget_(budget),
+      is_listing_(is_listing),
+      witness_(witness),
+      sink_(sink),
+      sender_(is_listing, [this](const Change& change) { send_change(change); }),
+      position_(start),
+      commit_{.time_us = now_ms() * 1000} {
+  send_news();
+}
+
+void Replayer::apply(const Record& record) {
+  const Tid tid = parent_of(record.tid);
+  switch (record.kind) {
+    case Record::Kind::work:
+    case Record::Kind::compensation:
+    case Record::Kind::information:
+      return take_work(record);
+    case Record::Kind::subtransaction:
+      return join(record);
+    case Record::Kind::bookkeeping:
+      return;
+    case Record::Kind::load:
+      // It counts whether or not its transaction is seen to commit.
+      if (const TableId part = loaded_table(record, order_); tables_.of_part(part) != nullptr) {
+        Transaction load(budget_);
+        load.add({.part = part, .lri = record.lri, .what = "a LOAD does not log its rows"});
+        commit(load, record.lri);
+      }
+      return;
+    case Record::Kind::commit:
+      commit_.time_us = std::int64_t{order_.u32(record.body, 0)} * kMicrosecondsPerSecond;
+      break;
+    case Record::Kind::pending_list:
+    case Record::Kind::abort:
+      break;
+  }
+  // A subtransaction's work ends with its parent.
+  if (tid != record.tid) return;
+  if (const auto found = by_tid_.find(tid); found != by_tid_.end() && record.kind != Record::Kind::abort) {
+    Open ended;
+    ended.splice(ended.end(), open_, found->second);
+    commit(ended.front(), record.lri);
+    open_.splice(open_.end(), ended);
+  }
+  close(tid);
+  if (!parents_.empty()) absl::erase_if(parents_, [&](const auto& link) { return link.second == tid; });
+}
+
+Tid Replayer::parent_of(Tid tid) const {
+  const auto found = parents_.find(tid);
+  return found == parents_.end() ? tid : found->second;
+}
+
+Transaction* Replayer::find(Tid tid) {
+  const auto found = by_tid_.find(parent_of(tid));
+  return found == by_tid_.end() ? nullptr : &*found->second;
+}
+
+Transaction& Replayer::open(const Record& record) {
+  if (Transaction* known = find(record.tid)) return *known;
+  if (spare_.empty()) spare_.emplace_back(budget_);
+  open_.splice(open_.end(), spare_, spare_.begin());
+  Transaction& transaction = open_.back();
+  transaction.tid = parent_of(record.tid);
+  transaction.first = record.lri;
+  by_tid_[transaction.tid] = std::prev(open_.end());
+  return transaction;
+}
+
+void Replayer::close(Tid tid) {
+  const auto node = by_tid_.extract(tid);
+  if (!node) return;
+  node.mapped()->reset();
+  spare_.splice(spare_.begin(), open_, node.mapped());
+  if (spare_.size() > kMostSpares) spare_.pop_back();
+}
+
+void Replayer::join(const Record& record) {
+  const Tid child = six_bytes(record.body, 0);
+  const Tid parent = parent_of(record.tid);
+  if (child == parent) return;
+  // It is open from here on, so that a restart reads this record again.
+  Transaction& whole = open(record);
+  if (const auto found = by_tid_.find(child); found != by_tid_.end()) {
+    Transaction& part = *found->second;
+    if (part.first < whole.first) {
+      whole.first = part.first;
+      open_.splice(found->second, open_, by_tid_.at(parent));
+    }
+    const auto last = whole.entries.top();
+    part.entries.consume([&](const Entry& entry, std::string_view bytes) {
+      if (last && entry.lri < last->lri)
+        whole.add({.part = entry.part, .lri = entry.lri, .what = "a subtransaction ran beside its parent"});
+      whole.entries.push(entry, bytes);
+    });
+    whole.events.append_range(part.events);
+    whole.troubles.append_range(part.troubles);
+    whole.has_inserts = whole.has_other_changes = true;
+    close(child);
+  }
+  parents_[child] = parent;
+}
+
+void Replayer::take_work(const Record& record) {
+  using enum Work::Kind;
+  const Work work(record, order_);
+  if (work.kind == nothing || work.kind == statement) return;
+  if (tables_.of_part(work.table) == nullptr) {
+    if (work.kind == drop) strangers_.erase(work.table);
+    if (work.kind <= update && strangers_.insert(work.table).second) has_new_stranger_ = true;
+    return;
+  }
+  Transaction& transaction = open(record);
+  const auto trouble = [&](std::string what, bool is_malformed) {
+    transaction.add(
+        {.part = work.table, .lri = record.lri, .what = std::move(what), .is_malformed = is_malformed});
+  };
+  if (record.sqlcode != 0) {
+    constexpr std::int32_t kDictionaryGone = -204;
+    if (record.sqlcode == kDictionaryGone) return trouble("a compressed row's dictionary is gone", false);
+    if (tables_.of_part(work.table)->is_forgiven) return trouble("a row could not be decompressed", false);
+    throw Error(
+        ErrorKind::transient,
+        std::format("The server could not decompress the row of {} at LRI {} (SQLCODE {}).",
+                    tables_.of_part(work.table)->table->name().text(), record.lri.text(), record.sqlcode),
+        "Nothing: it is read again. If that goes on, see db2diag.log, and `resync` the table.");
+  }
+  try {
+    Entry entry{.lri = record.lri, .part = work.table, .kind = std::to_underlying(work.kind)};
+    if (work.kind <= undo_update) {
+      take_rows(record, work);
+    } else if (work.kind == undo_out_of_row) {
+      transaction.undo_out_of_row();
+    } else if (work.kind <= lob_untold) {
+      if (work.kind != out_of_row) entry.column = work.column();
+      transaction.entries.push(entry, work.kind == lob_data ? work.data() : "");
+    } else if (work.kind == unknown) {
+      trouble(std::format("the function {} of the component {} is not known", work.function, work.component),
+              true);
+    } else {
+      if (work.kind == truncate && !transaction.entries.empty())
+        trouble("it was truncated amid a transaction", false);
+      transaction.events.push_back({.part = work.table, .lri = record.lri, .kind = work.kind});
+    }
+  } catch (const Malformed& fault) {
+    trouble(fault.what(), true);
+  }
+}
+
+void Replayer::take_rows(const Record& record, const Work& work) {
+  Transaction& transaction = open(record);
+  std::vector<Rid> undone;
+  work.for_each_row([&](Rid rid, std::string_view old_row, std::string_view new_row) {
+    if (work.kind > Work::Kind::update) return undone.push_back(rid);
+    transaction.entries.push({.lri = record.lri,
+                              .rid = rid,
+                              .part = work.table,
+                              .old_size = static_cast<std::uint32_t>(old_row.size()),
+                              .kind = std::to_underlying(work.kind)},
+                             old_row, new_row);
+    (work.kind == Work::Kind::insert ? transaction.has_inserts : transaction.has_other_changes) = true;
+  });
+  // Those of one record may be listed in either order.
+  if (const auto top = undone.size() > 1 ? transaction.entries.top() : std::nullopt;
+      top && top->rid == undone.back())
+    std::ranges::reverse(undone);
+  for (const Rid rid : undone) {
+    if (!transaction.undo_row(work.table, rid, undone_by(work.kind)))
+      transaction.add({.part = work.table,
+                       .lri = record.lri,
+                       .what = "a compensation undoes another change than the transaction's last"});
+  }
+}
+
+void Replayer::reach(Lri next) {
+  // Up to the checkpoint, the tables are those that were stored with it.
+  if (next.position() <= position_) return;
+  if (std::exchange(has_new_stranger_, false) && !is_listing_) tables_.look_for_parts(next);
+  if (!is_listing_) tables_.reach(next);
+  send_news();
+}
+
+void Replayer::report_progress(Lri next, std::uint64_t turn) {
+  if (next.position_before(turn) <= position_) return;
+  commit_.position = next.position_before(turn);
+  commit_.txn = 0;
+  send_commit(next);
+}
+
+void Replayer::commit(Transaction& transaction, Lri lri) {
+  if (lri.position() <= position_ || transaction.is_empty()) return;
+  reach(lri);
+  commit_.position = lri.position();
+  commit_.txn = transaction.tid;
+  witness_.on_commit(commit_.position);
+  if (!transaction.events.empty()) follow_events(transaction, lri);
+  sender_.send(transaction, [&](TableId part) -> const Table* {
+    const KnownTable* known = tables_.of_part(part);
+    if (known == nullptr) return nullptr;
+    if (known->valid_from < lri) return known->table.get();
+    if (is_listing_ && !known->is_forgiven)
+      doubt(*known->table, lri, "its rows were stored in another way then");
+    return nullptr;
+  });
+  judge_troubles(transaction, lri);
+  send_commit(lri);
+}
+
+void Replayer::follow_events(Transaction& transaction, Lri lri) {
+  std::vector<TableId> followed;
+  std::vector<TableId> unaccounted;
+  for (const Event& event : transaction.events) {
+    const KnownTable* known = tables_.of_part(event.part);
+    if (known == nullptr || std::ranges::contains(followed, known->table->definition.id)) continue;
+    followed.push_back(known->table->definition.id);
+    if (tables_.follow(event.part, transaction.events, lri)) unaccounted.push_back(followed.back());
+  }
+  send_news();
+  for (const TableId id : followed) {
+    const KnownTable* known = tables_.of_part(id);
+    if (known == nullptr) continue;
+    const auto truncates = [&](const Event& event) {
+      return event.kind == Work::Kind::truncate && tables_.of_part(event.part) == known;
+    };
+    const auto truncated = static_cast<std::size_t>(std::ranges::count_if(transaction.events, truncates));
+    if (std::ranges::contains(unaccounted, id)) {
+      doubt(*known->table, lri, "a column or partition was dropped or attached, or changes were not logged");
+    } else if (truncated > 0 && known->valid_from < lri) {
+      const bool is_whole = truncated >= known->table->definition.parts.size();
+      is_whole ? send_change({.op = Op::truncate, .schema = known->table->schema->number})
+               : doubt(*known->table, lri, "only some of its partitions were truncated");
+    }
+  }
+}
+
+void Replayer::judge_troubles(const Transaction& transaction, Lri lri) {
+  for (const Trouble& trouble : transaction.troubles) {
+    const KnownTable* known = tables_.of_part(trouble.part);
+    if (known == nullptr || lri <= known->valid_from) continue;
+    const std::string name = known->table->name().text();
+    if (trouble.is_malformed &&
+        (is_listing_ || (!known->is_forgiven && !tables_.may_have_changed(*known, lri)))) {
+      throw Error(ErrorKind::corrupt,
+                  std::format("Cannot read the log record of {} at LRI {}: {}.", name, trouble.lri.text(),
+                              trouble.what),
+                  std::format("Report this with the server's version. To go on past it, run `twincommit "
+                              "resync {}`, or leave the table out with source.exclude.",
+                              name));
+    }
+    doubt(*known->table, trouble.lri, trouble.what);
+  }
+}
+
+void Replayer::doubt(const Table& table, Lri lri, std::string_view why) {
+  if (std::ranges::contains(unreadable_, table.schema->number)) return;
+  unreadable_.push_back(table.schema->number);
+  witness_.on_change({.op = Op::unreadable, .schema = table.schema->number});
+  log::warning(std::format("At LRI {} the log does not tell what became of {}: {}.", lri.text(),
+                           table.name().text(), why),
+               {.table = table.name().text()});
+}
+
+void Replayer::send_change(const Change& change) {
+  witness_.on_change(change);
+  sink_.change(commit_.txn, change);
+}
+
+void Replayer::send_commit(Lri next) {
+  sink_.commit(commit_, bytes_of(open_.empty() ? next : std::min(open_.front().first, next)), unreadable_);
+  unreadable_.clear();
+  position_ = commit_.position;
+}
+
+void Replayer::send_news() {
+  if (!tables_.has_news()) return;
+  witness_.on_tables(tables_.all());
+  sink_.tables(tables_.take_news());
+}
+
+}  // namespace tc::db2

@@ -1,0 +1,96 @@
+// The catalog tells only of the present, and the log can be far behind it. So each table's definition is kept
+// with the checkpoint, and replaced when the log reaches DDL. The present definition serves from there on if
+// old rows read the same under it and the rest of the log holds no DDL that changes that. Else the table is
+// copied again, and its changes are passed over up to where the catalog was read.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <optional>
+#include <span>
+
+#include "connector/source.h"
+#include "connector/table_filter.h"
+#include "sources/db2/decode/table.h"
+#include "sources/db2/replay/transaction.h"
+
+namespace tc::db2 {
+
+struct Reading {
+  std::vector<Definition> tables;
+  /// The ends of the log before and after it.
+  Lri from;
+  Lri to;
+};
+
+class CatalogSource {
+ public:
+  virtual ~CatalogSource() = default;
+
+  /// Nothing if the catalog is locked, and it `may_fail`.
+  [[nodiscard]] virtual std::optional<Reading> read(bool may_fail) = 0;
+  /// The last record within those places from which on the table's rows are laid out in another way, if any.
+  /// With `is_altered`, a column's type may have been changed just before them.
+  [[nodiscard]] virtual std::optional<Event> last_break(const Definition& table, Lri from, Lri to,
+                                                        bool is_altered) = 0;
+};
+
+struct KnownTable {
+  TablePtr table;
+  /// The commits before it cannot be decoded with this definition.
+  Lri valid_from;
+  /// It needs a new copy anyway, so a record that cannot be decoded need not stop the run.
+  bool is_forgiven = false;
+  std::string discontinuity;
+};
+
+class Tables {
+ public:
+  /// `source` must outlive it.
+  Tables(CatalogSource& source, ByteOrder order) : source_(source), order_(order) {}
+
+  /// One of these three comes first.
+  void restore(std::span<const TableRecord> stored, const TableFilter& filter);
+  void start_anew();
+  void start_listing(Lri from);
+
+  /// Null if its rows are not captured. It lasts until the tables change.
+  [[nodiscard]] KnownTable* of_part(TableId part) const {
+    const auto found = parts_.find(part);
+    return found == parts_.end() ? nullptr : found->second;
+  }
+
+  /// A reading takes effect whole once the log is read up to it.
+  void offer(Reading reading);
+  void poll();
+  void reach(Lri now);
+  /// For the commit of DDL on a captured table. True if it leaves the table's rows unaccounted for.
+  [[nodiscard]] bool follow(TableId part, std::span<const Event> events, Lri commit);
+  /// A part that is not known has had a change. It may be a new partition.
+  void look_for_parts(Lri now);
+  /// Whether DDL that was not followed can be why a record does not fit the table.
+  [[nodiscard]] bool may_have_changed(const KnownTable& known, Lri now);
+
+  [[nodiscard]] bool has_news() const { return has_news_; }
+  [[nodiscard]] std::vector<SourceTable> take_news();
+  [[nodiscard]] std::vector<TablePtr> all() const;
+
+ private:
+  /// One that was taken after that place.
+  [[nodiscard]] const Reading& reading_after(Lri place);
+  [[nodiscard]] const Definition* present(const Definition& table) const;
+  void adopt(KnownTable& known, Definition fresh, Lri now, bool is_altered, bool has_new_layout);
+  void apply(Lri now);
+  void index();
+
+  CatalogSource& source_;
+  ByteOrder order_;
+  std::map<TableName, KnownTable> tables_;
+  absl::flat_hash_map<TableId, KnownTable*> parts_;
+  Reading reading_;
+  bool is_applied_ = true;
+  bool has_news_ = true;
+};
+
+}  // namespace tc::db2
