@@ -1,12 +1,12 @@
 """Brings values from the model, `changes` and the targets to one form, and compares them."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from tests.system.support.answers import assert_same_multiset, brief, with_rescued
 from tests.system.support.instance import Json
 from tests.system.support.oracle.tables import Column, Values
 from tests.system.support.oracle.transaction import Change, Commit
@@ -26,11 +26,8 @@ def _plain(of: Type, value: Any) -> Any:
 
 
 def plain(columns: Sequence[Column], row: Values) -> Values:
-    """A rescued value takes the place of its column's."""
     types = {column.name: column.type for column in columns}
-    rescued = row.get("_tc_rescued") or {}
-    row = row | (json.loads(rescued) if isinstance(rescued, str) else rescued)
-    return {name: _plain(types[name], value) for name, value in row.items() if not name.startswith("_tc_")}
+    return {name: _plain(types[name], value) for name, value in with_rescued(row).items()}
 
 
 def multiset(columns: Sequence[Column], rows: Iterable[Values]) -> Counter[frozenset[tuple[str, Any]]]:
@@ -38,9 +35,7 @@ def multiset(columns: Sequence[Column], rows: Iterable[Values]) -> Counter[froze
 
 
 def assert_same_rows(columns: Sequence[Column], actual: Iterable[Values], expected: Iterable[Values]) -> None:
-    held, wanted = multiset(columns, actual), multiset(columns, expected)
-    surplus, missing = ([_brief(dict(row)) for row in rows][:2] for rows in (held - wanted, wanted - held))
-    assert not surplus + missing, f"surplus: {surplus}\nmissing: {missing}"
+    assert_same_multiset(*([plain(columns, row) for row in rows] for rows in (actual, expected)))
 
 
 def commit_scn(line: Json) -> int:
@@ -61,7 +56,7 @@ def assert_lists(lines: Sequence[Json], commits: Iterable[Commit], *, is_whole: 
             if truth is not None:
                 shown, wanted = plain(change.columns, line[side]), plain(change.columns, truth)
                 wrong = {name: value for name, value in shown.items() if value != wanted[name]}
-                assert not wrong, f"{side} of {place}: {_brief(wrong)}, not {_brief(wanted, wrong)}"
+                assert not wrong, f"{side} of {place}: {brief(wrong)}, not {brief(wanted, wrong)}"
                 assert not _required(change, side) - set(shown), f"{side} of {place}"
     assert len(lines) == len(expected) if is_whole else len(lines) <= len(expected)
 
@@ -72,7 +67,3 @@ def _required(change: Change, side: str) -> set[str]:
     if side == "before":
         return names - {column.name for column in change.columns if column.type.is_lob}
     return names | {name for name, value in after.items() if value != before.get(name)}
-
-
-def _brief(row: Values, names: Iterable[str] | None = None) -> dict[str, str]:
-    return {name: repr(row[name])[:40] for name in sorted(row if names is None else names)[:12]}

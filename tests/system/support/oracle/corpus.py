@@ -1,14 +1,12 @@
 """Redo that real servers wrote, taken apart. It is not in the repository."""
 
 import json
-import os
 import struct
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-import pytest
-
+from tests.system.support.corpus import corpus_folder
 from tests.system.support.instance import Json
 from tests.system.support.oracle.framing import (
     BLOCK_HEADER,
@@ -26,16 +24,9 @@ from tests.system.support.oracle.framing import (
     Vector,
 )
 
-_ROOT = os.environ.get("TWINCOMMIT_CORPUS")
-
 
 def folder(*names: str) -> Path:
-    """Skips the test if there is no corpus."""
-    if not _ROOT:
-        pytest.skip("TWINCOMMIT_CORPUS does not name a folder that has oracle/")
-    path = Path(_ROOT, "oracle", *names)
-    assert path.is_dir(), f"{path} is missing"
-    return path
+    return corpus_folder("oracle", *names)
 
 
 def names_in(kind: str) -> list[str]:

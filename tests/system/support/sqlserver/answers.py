@@ -1,6 +1,5 @@
 """Brings values from the corpus, the model, `changes` and the targets to one form, and compares them."""
 
-import json
 import re
 import struct
 from collections import Counter
@@ -9,6 +8,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from tests.system.support.answers import with_rescued
 from tests.system.support.instance import Json
 from tests.system.support.sqlserver.corpus import Case
 from tests.system.support.sqlserver.rows import Values
@@ -52,10 +52,7 @@ def _plain(type_id: int, value: Any) -> Any:
 
 
 def plain(types: Types, row: Values) -> Values:
-    """A rescued value takes the place of its column's."""
-    rescued = row.get("_tc_rescued") or {}
-    row = row | (json.loads(rescued) if isinstance(rescued, str) else rescued)
-    return {name: _plain(types[name], value) for name, value in row.items() if not name.startswith("_tc_")}
+    return {name: _plain(types[name], value) for name, value in with_rescued(row).items()}
 
 
 def multiset(types: Types, rows: Iterable[Values]) -> Counter[frozenset[tuple[str, Any]]]:

@@ -2,14 +2,12 @@
 
 import json
 import lzma
-import os
 import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import pytest
-
+from tests.system.support.corpus import corpus_folder
 from tests.system.support.instance import Json
 from tests.system.support.sqlserver.backup import Backup
 from tests.system.support.sqlserver.log import Lsn, Record, ldf_blocks, records_of
@@ -71,10 +69,7 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 @cache
 def case(name: str) -> Case:
     """Unpacks it on first use. Skips the test if there is no corpus."""
-    if not (corpus := os.environ.get("TWINCOMMIT_CORPUS")):
-        pytest.skip("TWINCOMMIT_CORPUS does not name a folder that has sqlserver/")
-    source, folder = Path(corpus, "sqlserver", name), Path(_scratch().name, name)
-    assert source.is_dir(), f"{source} is missing"
+    source, folder = corpus_folder("sqlserver", name), Path(_scratch().name, name)
     for path in filter(Path.is_file, source.rglob("*")):
         copy = folder / str(path.relative_to(source)).removesuffix(".xz")
         copy.parent.mkdir(parents=True, exist_ok=True)
