@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from tests.system.support.corpus import corpus_folder
+from tests.system.support.corpus import ROOT, corpus_folder
 from tests.system.support.instance import Json
 from tests.system.support.oracle.framing import (
     BLOCK_HEADER,
@@ -31,7 +31,7 @@ def folder(*names: str) -> Path:
 
 def names_in(kind: str) -> list[str]:
     """For the parameters of a test. Without a corpus there is one, which is skipped."""
-    return sorted(path.name for path in Path(_ROOT, "oracle", kind).iterdir()) if _ROOT else ["absent"]
+    return sorted(path.name for path in folder(kind).iterdir()) if ROOT else ["absent"]
 
 
 def json_lines(path: Path) -> list[Json]:
