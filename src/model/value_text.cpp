@@ -103,11 +103,13 @@ std::optional<std::int64_t> parse_exact(std::string_view text, bool zoned) {
   std::uint32_t second = take_field(text, ':') * 3600;
   second += take_field(text, ':') * 60;
   second += take_field(text, '.');
-  require(time.month - 1 < 12 && time.day - 1 < 31 && second <= 86'400 && text.size() <= kNanoDigits);
+  constexpr std::size_t kPicoDigits = 12;
+  require(time.month - 1 < 12 && time.day - 1 < 31 && second <= 86'400 && text.size() <= kPicoDigits);
   time.second = static_cast<std::int32_t>(second);
-  time.nanos = text.empty() ? 0 : parse<std::uint32_t>(text);
-  for (std::size_t digits = text.size(); digits < kNanoDigits; ++digits) time.nanos *= 10;
-  if (!zoned && text.size() <= 6 && time.is_in_calendar()) return std::nullopt;
+  std::uint64_t picos = text.empty() ? 0 : parse<std::uint64_t>(text);
+  for (std::size_t digits = text.size(); digits < kPicoDigits; ++digits) picos *= 10;
+  time.nanos = static_cast<std::uint32_t>(picos / 1000);
+  if (!zoned && text.size() <= 6 && time.is_in_calendar() && second < 86'400) return std::nullopt;
   return time.cut_us() - (offset.value_or(0) * 1'000'000);
 }
 

@@ -34,8 +34,9 @@ FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = $1)sql";
 constexpr auto kSystemColumns =
     std::to_array<std::string_view>({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"});
 /// Other dialects' types that hold no more characters than their length says.
-constexpr auto kLimitedText = std::to_array<std::string_view>(
-    {"char", "varchar", "nchar", "nvarchar", "CHAR", "VARCHAR2", "NCHAR", "NVARCHAR2"});
+constexpr auto kLimitedText =
+    std::to_array<std::string_view>({"char", "varchar", "nchar", "nvarchar", "CHAR", "VARCHAR2", "NCHAR",
+                                     "NVARCHAR2", "VARCHAR", "GRAPHIC", "VARGRAPHIC"});
 
 struct Declared {
   std::string name;
