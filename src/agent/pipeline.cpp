@@ -56,6 +56,15 @@ class Inbox {
   std::vector<TableRecord> requests_;
 };
 
+void stop_unless_copy_mends(const TableError& error, const Settings& settings) {
+  if (dynamic_cast<const OlderThanLogs*>(&error) != nullptr)
+    throw Error(error.kind(), error.what(), error.fix());
+  if (!settings.keeps_history) return;
+  throw Error(ErrorKind::needs_operator, error.what(),
+              std::format("{} To go on from a new copy, run `twincommit resync {}`.", error.fix(),
+                          error.table().text()));
+}
+
 }  // namespace
 
 Pipeline::Pipeline(Source& source, Target& target, const Settings& settings, Monitor& monitor)
@@ -84,14 +93,8 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
         if (!std::exchange(spares_log_, false)) throw;
         has_found_gap_ = true;
         log::warning(std::format("{} The history goes on from the new copies.", gap.what()));
-      } catch (const OlderThanLogs&) {
-        throw;
       } catch (const TableError& error) {
-        if (settings_.keeps_history) {
-          throw Error(ErrorKind::needs_operator, error.what(),
-                      std::format("{} To go on from a new copy, run `twincommit resync {}`.", error.fix(),
-                                  error.table().text()));
-        }
+        stop_unless_copy_mends(error, settings_);
         setbacks_[error.table()].apply_error = error;
       } catch (const Error& error) {
         const std::optional<std::string> position = monitor_.status().position;

@@ -256,5 +256,18 @@ TEST(PostgresColumns, HaveTheNearestTypeAndANameThatItTakes) {
   EXPECT_EQ(pgtarget::column_name(schema, schema.columns[3]).size(), 63);
 }
 
+TEST(PostgresColumns, HoldEveryValueOfOraclesTypes) {
+  const auto number = [](int precision, int scale) {
+    return Column{.kind = Kind::decimal, .shape = {.precision = precision, .scale = scale}};
+  };
+  for (const auto& [column, type] : {std::pair(number(0, 0), "numeric"),
+                                     {number(38, -2), "numeric(40,0)"},
+                                     {number(2, 5), "numeric(5,5)"},
+                                     {{.declared_type = "VARCHAR2(30)"}, "character varying(30)"},
+                                     {{.declared_type = "NCHAR(2)"}, "character varying(2)"},
+                                     {{.declared_type = "INTERVAL YEAR(2) TO MONTH"}, "text"}})
+    EXPECT_EQ(pgtarget::wanted_type({.dialect = "oracle"}, column), type);
+}
+
 }  // namespace
 }  // namespace tc::test
