@@ -8,36 +8,23 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <format>
+#include <span>
 
+#include "clients/odbc/block.h"
 #include "clients/odbc/library.h"
 #include "io/file_descriptor.h"
 #include "model/error.h"
 
 namespace tc::odbc {
-
-/// The buffers that one fetch fills. They are kept from query to query.
-struct Block {
-  static constexpr std::size_t kRows = 64;
-  static constexpr std::size_t kValueBytes = 8000;
-
-  struct Column {
-    bool is_binary = false;
-    /// In bytes, without the terminator.
-    std::size_t width = 0;
-    std::vector<char16_t> values;
-    std::array<SQLLEN, kRows> lengths{};
-
-    [[nodiscard]] std::size_t stride() const { return (width + 1) / 2 + 1; }
-  };
-
-  std::vector<Column> columns;
-  std::size_t used_columns = 0;
-  SQLULEN rows = 0;
-  std::array<SQLUSMALLINT, kRows> statuses{};
-};
-
 namespace {
+
+using Form = Block::Column::Form;
+
+/// SQL_BLOB of IBM's.
+constexpr SQLSMALLINT kIbmBlob = -98;
+constexpr std::size_t kPieceBytes = std::size_t{1} << 18U;
 
 [[noreturn]] void fail(const char* state, const char* message) {
   throw Failure({{.state = state, .message = message}});
@@ -60,16 +47,16 @@ std::string narrow(std::u16string_view wide) {
 
 SQLWCHAR* characters(char16_t* text) { return reinterpret_cast<SQLWCHAR*>(text); }
 
-std::vector<Diagnostic> diagnostics_of(const Handle& handle) {
+template <class Functions>
+std::vector<Diagnostic> diagnostics_of(const Functions& library, const Handle<Functions>& handle) {
   std::vector<Diagnostic> found;
   for (SQLSMALLINT record = 1; record <= 100; ++record) {
     std::array<char16_t, 6> state{};
     std::array<char16_t, 2048> message{};
     SQLINTEGER number = 0;
     SQLSMALLINT length = 0;
-    if (!SQL_SUCCEEDED(library().diagnostic(handle.type(), handle.get(), record, characters(state.data()),
-                                            &number, characters(message.data()), message.size() - 1,
-                                            &length)))
+    if (!SQL_SUCCEEDED(library.diagnostic(handle.type(), handle.get(), record, characters(state.data()),
+                                          &number, characters(message.data()), message.size() - 1, &length)))
       break;
     std::string text = narrow(message.data());
     // Drops the likes of [unixODBC][FreeTDS][SQL Server].
@@ -81,24 +68,37 @@ std::vector<Diagnostic> diagnostics_of(const Handle& handle) {
   return found;
 }
 
-std::string connection_string(const Endpoint& endpoint) {
+/// A value with any of `special` goes in braces.
+std::string connection_string(const Endpoint& endpoint, std::string_view special) {
   std::string text;
   for (const auto& [key, value] : endpoint.settings) {
-    const bool is_plain = value.find_first_of(";{}= ") == std::string::npos;
+    const bool is_plain = value.find_first_of(special) == std::string::npos;
     text += is_plain ? std::format("{}={};", key, value)
                      : std::format("{}={{{}}};", key, absl::StrReplaceAll(value, {{"}", "}}"}}));
   }
   return text;
 }
 
-std::size_t length_of(const Block& block, std::size_t column, std::size_t row, bool is_binary) {
-  if (column >= block.used_columns || block.columns[column].is_binary != is_binary)
+std::string_view value_of(const Block& block, std::size_t column, std::size_t row, Form form) {
+  if (column >= block.used_columns || block.columns[column].form != form)
     fail("07006", "A result lacks a column, or has one of another type than was expected");
-  const SQLLEN length = block.columns[column].lengths[row];
-  if (length == SQL_NULL_DATA) return 0;
-  if (length < 0 || std::cmp_greater(length, block.columns[column].width))
-    fail("01004", "A value is longer than its column");
-  return static_cast<std::size_t>(length);
+  const Block::Column& of = block.columns[column];
+  const std::int64_t length = of.lengths[row];
+  if (length == SQL_NULL_DATA) return {};
+  if (of.is_long) return of.whole;
+  if (length < 0 || std::cmp_greater(length, of.width)) fail("01004", "A value is longer than its column");
+  return {reinterpret_cast<const char*>(&of.values[row * of.stride()]), static_cast<std::size_t>(length)};
+}
+
+Form form_of(SQLSMALLINT type) {
+  if (type == SQL_BINARY || type == SQL_VARBINARY || type == SQL_LONGVARBINARY || type == kIbmBlob)
+    return Form::bytes;
+  return type == SQL_REAL || type == SQL_FLOAT || type == SQL_DOUBLE ? Form::real : Form::text;
+}
+
+SQLSMALLINT c_type(Form form) {
+  if (form == Form::real) return SQL_C_DOUBLE;
+  return form == Form::bytes ? SQL_C_BINARY : SQL_C_WCHAR;
 }
 
 }  // namespace
@@ -113,32 +113,124 @@ Failure::Failure(std::vector<Diagnostic> diagnostics)
 
 std::size_t Row::size() const { return block_.used_columns; }
 
+bool Row::is_null(std::size_t column) const {
+  return column >= size() || block_.columns[column].lengths[index_] == SQL_NULL_DATA;
+}
+
 std::string Row::text(std::size_t column) const {
-  const std::size_t length = length_of(block_, column, index_, false);
-  const Block::Column& of = block_.columns[column];
-  return narrow({&of.values[index_ * of.stride()], length / 2});
+  const std::string_view bytes = value_of(block_, column, index_, Form::text);
+  return narrow({reinterpret_cast<const char16_t*>(bytes.data()), bytes.size() / 2});
 }
 
 std::string_view Row::bytes(std::size_t column) const {
-  const std::size_t length = length_of(block_, column, index_, true);
-  const Block::Column& of = block_.columns[column];
-  return {reinterpret_cast<const char*>(&of.values[index_ * of.stride()]), length};
+  return value_of(block_, column, index_, Form::bytes);
 }
 
-struct Connection::State {
-  std::stop_token stop;
-  Handle environment;
-  Handle connection{SQL_HANDLE_DBC, environment};
-  /// A duplicate, as the driver may close its own and another thread reuse the number.
-  FileDescriptor socket;
-  Block block;
+double Row::real(std::size_t column) const {
+  double number = 0;
+  const std::string_view bytes = value_of(block_, column, index_, Form::real);
+  if (bytes.size() == sizeof number) std::memcpy(&number, bytes.data(), bytes.size());
+  return number;
+}
+
+class Connection::Link {
+ public:
+  virtual ~Link() = default;
+
+  virtual void query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit) = 0;
+  virtual void end_transaction(SQLSMALLINT outcome) = 0;
+  [[nodiscard]] virtual std::string info(std::uint16_t name) = 0;
+};
+
+template <class Functions>
+class Connection::LinkThrough final : public Link {
+ public:
+  LinkThrough(const Functions& library, const Endpoint& endpoint, std::stop_token stop)
+      : library_(library), stop_(std::move(stop)), environment_(library) {
+    if (stop_.stop_requested()) throw Stopped();
+    library_.set_connection(connection_.get(), SQL_ATTR_LOGIN_TIMEOUT,
+                            attribute(static_cast<SQLULEN>(endpoint.login_timeout.count())), 0);
+    for (const auto& [name, value] : endpoint.attributes)
+      check(library_.set_connection(connection_.get(), name, attribute(value), 0), connection_);
+    if (!SQL_SUCCEEDED(connect(endpoint))) {
+      if (stop_.stop_requested()) throw Stopped();
+      throw Failure(diagnostics_of(library_, connection_));
+    }
+    SQLULEN socket = 0;
+    if (endpoint.socket_info && library_.info(connection_.get(), *endpoint.socket_info, &socket,
+                                              sizeof socket, nullptr) == SQL_SUCCESS) {
+      socket_.reset(::fcntl(static_cast<int>(socket), F_DUPFD_CLOEXEC, 0));
+    }
+  }
+  ~LinkThrough() override { library_.disconnect(connection_.get()); }
+
+  void query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit) override {
+    std::u16string text = widen(sql);
+    Buffers buffers = std::move(spare_);
+    {
+      const Statement statement(SQL_HANDLE_STMT, connection_);
+      const std::stop_callback on_stop(stop_, [&] {
+        if (::shutdown(socket_.get(), SHUT_RDWR) != 0) library_.cancel(statement.get());
+      });
+      // Else the driver takes braces for its own escapes.
+      set(statement, SQL_ATTR_NOSCAN, attribute(SQL_NOSCAN_ON));
+      set(statement, SQL_ATTR_QUERY_TIMEOUT, attribute(static_cast<SQLULEN>(timeout.count())));
+      bool has_result = check(library_.execute(statement.get(), characters(text.data()), SQL_NTS), statement);
+      do {
+        if (has_result && !visit_result(statement, buffers, visit)) {
+          // Else a driver may read all the rest, to throw it away.
+          library_.cancel(statement.get());
+          break;
+        }
+        has_result = check(library_.more_results(statement.get()), statement);
+      } while (has_result);
+    }
+    spare_ = std::move(buffers);
+  }
+
+  void end_transaction(SQLSMALLINT outcome) override {
+    check(library_.end_transaction(SQL_HANDLE_DBC, connection_.get(), outcome), connection_);
+  }
+
+  [[nodiscard]] std::string info(std::uint16_t name) override {
+    std::array<char16_t, 256> text{};
+    check(library_.info(connection_.get(), name, text.data(), 2 * (text.size() - 1), nullptr), connection_);
+    return narrow(text.data());
+  }
+
+ private:
+  using Statement = Handle<Functions>;
+  using Length = Functions::Length;
+
+  static constexpr bool kIsIbm = std::is_same_v<Functions, IbmLibrary>;
+  /// The most that a bound column takes. IBM's longer ones are read in pieces.
+  static constexpr std::size_t kValueBytes = kIsIbm ? 32768 : 8000;
+
+  struct Buffers {
+    Block block;
+    /// As the driver writes them.
+    std::vector<std::array<Length, Block::kRows>> lengths;
+    Functions::Size rows = 0;
+  };
+
+  SQLRETURN connect(const Endpoint& endpoint) {
+    if (const auto& named = endpoint.named) {
+      std::array texts{widen(named->source), widen(named->user), widen(named->password)};
+      return library_.connect_named(connection_.get(), characters(texts[0].data()), SQL_NTS,
+                                    characters(texts[1].data()), SQL_NTS, characters(texts[2].data()),
+                                    SQL_NTS);
+    }
+    std::u16string text = widen(connection_string(endpoint, kIsIbm ? ";{" : ";{}= "));
+    return library_.connect(connection_.get(), nullptr, characters(text.data()), SQL_NTS, nullptr, 0, nullptr,
+                            SQL_DRIVER_NOPROMPT);
+  }
 
   /// False at the end of the data.
-  bool check(SQLRETURN result, const Handle& handle) const {
-    if (stop.stop_requested()) throw Stopped();
+  bool check(SQLRETURN result, const Handle<Functions>& handle) const {
+    if (stop_.stop_requested()) throw Stopped();
     if (result == SQL_SUCCESS) return true;
     // An error that follows some rows can come as a mere notice, or with the end of the data.
-    std::vector<Diagnostic> found = diagnostics_of(handle);
+    std::vector<Diagnostic> found = diagnostics_of(library_, handle);
     const bool has_error = std::ranges::any_of(found, [](const Diagnostic& one) {
       return !one.state.starts_with("00") && !one.state.starts_with("01") && !one.state.starts_with("02");
     });
@@ -147,97 +239,128 @@ struct Connection::State {
     return result != SQL_NO_DATA;
   }
 
-  void set(const Handle& statement, SQLINTEGER name, SQLPOINTER value) const {
-    check(library().set_statement(statement.get(), name, value, 0), statement);
+  void set(const Statement& statement, SQLINTEGER name, SQLPOINTER value) const {
+    check(library_.set_statement(statement.get(), name, value, 0), statement);
   }
 
   /// False if the result is only a count or a message.
-  bool bind(const Handle& statement) {
+  bool describe(const Statement& statement, Block& block) const {
     SQLSMALLINT count = 0;
-    check(library().count_columns(statement.get(), &count), statement);
+    check(library_.count_columns(statement.get(), &count), statement);
     if (count <= 0) return false;
-    check(library().free_statement(statement.get(), SQL_UNBIND), statement);
+    check(library_.free_statement(statement.get(), SQL_UNBIND), statement);
     block.used_columns = static_cast<std::size_t>(count);
     block.columns.resize(std::max(block.columns.size(), block.used_columns));
     for (std::size_t index = 0; index < block.used_columns; ++index) {
-      const auto number = static_cast<SQLUSMALLINT>(index + 1);
       SQLSMALLINT type = 0;
-      SQLULEN size = 0;
-      check(library().describe_column(statement.get(), number, nullptr, 0, nullptr, &type, &size, nullptr,
-                                      nullptr),
+      typename Functions::Size size = 0;
+      check(library_.describe_column(statement.get(), static_cast<SQLUSMALLINT>(index + 1), nullptr, 0,
+                                     nullptr, &type, &size, nullptr, nullptr),
             statement);
       Block::Column& column = block.columns[index];
-      column.is_binary = type == SQL_BINARY || type == SQL_VARBINARY || type == SQL_LONGVARBINARY;
+      column.form = form_of(type);
       // The size of a number leaves out its sign and point. Zero stands for no limit.
-      column.width =
-          size == 0 ? Block::kValueBytes
-                    : std::min<std::size_t>(column.is_binary ? size : 2 * (size + 2), Block::kValueBytes);
-      column.values.resize(std::max(column.values.size(), Block::kRows * column.stride()));
-      check(library().bind_column(statement.get(), number, column.is_binary ? SQL_C_BINARY : SQL_C_WCHAR,
-                                  column.values.data(), static_cast<SQLLEN>(2 * column.stride()),
-                                  column.lengths.data()),
-            statement);
+      const std::size_t bytes = column.form == Form::bytes ? size : 2 * (std::size_t{size} + 2);
+      const bool is_wide = size == 0 || bytes > kValueBytes;
+      column.is_long = kIsIbm && is_wide && column.form == Form::bytes;
+      column.width = column.form == Form::real ? sizeof(double) : is_wide ? kValueBytes : bytes;
     }
-    // Only now: at the start of a batch it makes Microsoft's driver open a cursor on the server.
-    set(statement, SQL_ATTR_ROW_ARRAY_SIZE, attribute(Block::kRows));
-    set(statement, SQL_ATTR_ROWS_FETCHED_PTR, &block.rows);
-    set(statement, SQL_ATTR_ROW_STATUS_PTR, block.statuses.data());
     return true;
   }
 
+  void bind(const Statement& statement, Buffers& buffers, std::span<Block::Column> columns) const {
+    // A row can be a megabyte wide.
+    std::size_t row_bytes = 0;
+    for (const Block::Column& column : columns) row_bytes += column.width;
+    const std::size_t rows = std::clamp<std::size_t>(32 * kPieceBytes / row_bytes, 1, Block::kRows);
+    buffers.lengths.resize(columns.size());
+    for (std::size_t index = 0; index < columns.size(); ++index) {
+      Block::Column& column = columns[index];
+      column.values.resize(std::max(column.values.size(), rows * column.stride()));
+      check(library_.bind_column(statement.get(), static_cast<SQLUSMALLINT>(index + 1), c_type(column.form),
+                                 column.values.data(), static_cast<Length>(2 * column.stride()),
+                                 buffers.lengths[index].data()),
+            statement);
+    }
+    // Only now: at the start of a batch it makes Microsoft's driver open a cursor on the server.
+    set(statement, SQL_ATTR_ROW_ARRAY_SIZE, attribute(rows));
+    set(statement, SQL_ATTR_ROWS_FETCHED_PTR, &buffers.rows);
+    set(statement, SQL_ATTR_ROW_STATUS_PTR, buffers.block.statuses.data());
+  }
+
+  /// Of the row that was fetched with no column bound.
+  void get_value(const Statement& statement, SQLUSMALLINT number, Block::Column& column) const {
+    const std::size_t size = column.is_long ? kPieceBytes : 2 * column.stride();
+    column.values.resize(std::max(column.values.size(), size / 2));
+    column.whole = std::string();
+    // What is left of the value before each call, or SQL_NO_TOTAL.
+    Length left = 0;
+    while (check(library_.get_data(statement.get(), number, c_type(column.form), column.values.data(),
+                                   static_cast<Length>(size), &left),
+                 statement)) {
+      column.lengths[0] = left;
+      if (!column.is_long || left == SQL_NULL_DATA) return;
+      const bool is_last = left >= 0 && std::cmp_less_equal(left, size);
+      if (left > 0 && column.whole.empty()) column.whole.reserve(static_cast<std::size_t>(left));
+      column.whole.append(reinterpret_cast<const char*>(column.values.data()),
+                          is_last ? static_cast<std::size_t>(left) : size);
+      if (is_last) return;
+    }
+    if (!column.whole.empty() && left != SQL_NO_TOTAL) fail("22026", "A value ends before its length");
+    column.lengths[0] = 0;
+  }
+
   /// False if the visitor has had enough.
-  bool visit_result(const Handle& statement, const RowVisitor& visit) {
-    if (!bind(statement)) return true;
-    while (check(library().fetch(statement.get()), statement)) {
-      for (std::size_t row = 0; row < block.rows; ++row) {
-        if (block.statuses[row] == SQL_ROW_ERROR) throw Failure(diagnostics_of(statement));
+  bool visit_result(const Statement& statement, Buffers& buffers, const RowVisitor& visit) const {
+    Block& block = buffers.block;
+    if (!describe(statement, block)) return true;
+    const std::span columns(block.columns.data(), block.used_columns);
+    if (std::ranges::any_of(columns, &Block::Column::is_long)) {
+      while (check(library_.fetch(statement.get()), statement)) {
+        SQLUSMALLINT number = 0;
+        for (Block::Column& column : columns) get_value(statement, ++number, column);
+        if (!visit(Row(block, 0))) return false;
+      }
+      return true;
+    }
+    bind(statement, buffers, columns);
+    while (check(library_.fetch(statement.get()), statement)) {
+      for (std::size_t index = 0; index < columns.size(); ++index)
+        std::ranges::copy(buffers.lengths[index], columns[index].lengths.begin());
+      for (std::size_t row = 0; row < buffers.rows; ++row) {
+        if (block.statuses[row] == SQL_ROW_ERROR) throw Failure(diagnostics_of(library_, statement));
         if (!visit(Row(block, row))) return false;
       }
     }
     return true;
   }
+
+  const Functions& library_;
+  std::stop_token stop_;
+  Handle<Functions> environment_;
+  Handle<Functions> connection_{SQL_HANDLE_DBC, environment_};
+  /// A duplicate, as the driver may close its own and another thread reuse the number.
+  FileDescriptor socket_;
+  /// Kept from query to query.
+  Buffers spare_;
 };
 
-Connection::Connection(const Endpoint& endpoint, std::stop_token stop) : state_(std::make_unique<State>()) {
-  state_->stop = std::move(stop);
-  if (state_->stop.stop_requested()) throw Stopped();
-  const SQLHDBC handle = state_->connection.get();
-  std::u16string text = widen(connection_string(endpoint));
-  library().set_connection(handle, SQL_ATTR_LOGIN_TIMEOUT,
-                           attribute(static_cast<SQLULEN>(endpoint.login_timeout.count())), 0);
-  if (!SQL_SUCCEEDED(library().connect(handle, nullptr, characters(text.data()), SQL_NTS, nullptr, 0, nullptr,
-                                       SQL_DRIVER_NOPROMPT))) {
-    if (state_->stop.stop_requested()) throw Stopped();
-    throw Failure(diagnostics_of(state_->connection));
-  }
-  SQLULEN socket = 0;
-  if (endpoint.socket_info &&
-      library().info(handle, *endpoint.socket_info, &socket, sizeof socket, nullptr) == SQL_SUCCESS) {
-    state_->socket.reset(::fcntl(static_cast<int>(socket), F_DUPFD_CLOEXEC, 0));
-  }
-}
+Connection::Connection(const Endpoint& endpoint, std::stop_token stop)
+    : link_(std::make_unique<LinkThrough<Manager>>(manager(), endpoint, std::move(stop))) {}
 
-Connection::~Connection() { library().disconnect(state_->connection.get()); }
+Connection::Connection(const IbmLibrary& library, const Endpoint& endpoint)
+    : link_(std::make_unique<LinkThrough<IbmLibrary>>(library, endpoint, std::stop_token())) {}
+
+Connection::~Connection() = default;
 
 void Connection::query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit) {
-  std::u16string text = widen(sql);
-  const Handle statement(SQL_HANDLE_STMT, state_->connection);
-  const std::stop_callback on_stop(state_->stop, [&] {
-    if (::shutdown(state_->socket.get(), SHUT_RDWR) != 0) library().cancel(statement.get());
-  });
-  // Else the driver takes braces for its own escapes.
-  state_->set(statement, SQL_ATTR_NOSCAN, attribute(SQL_NOSCAN_ON));
-  state_->set(statement, SQL_ATTR_QUERY_TIMEOUT, attribute(static_cast<SQLULEN>(timeout.count())));
-  bool has_result =
-      state_->check(library().execute(statement.get(), characters(text.data()), SQL_NTS), statement);
-  do {
-    if (has_result && !state_->visit_result(statement, visit)) {
-      // Else a driver may read all the rest, to throw it away.
-      library().cancel(statement.get());
-      return;
-    }
-    has_result = state_->check(library().more_results(statement.get()), statement);
-  } while (has_result);
+  link_->query(sql, timeout, visit);
 }
+
+void Connection::commit() { link_->end_transaction(SQL_COMMIT); }
+
+void Connection::roll_back() { link_->end_transaction(SQL_ROLLBACK); }
+
+std::string Connection::info(std::uint16_t name) { return link_->info(name); }
 
 }  // namespace tc::odbc

@@ -35,25 +35,41 @@ class Failure : public std::runtime_error {
 };
 
 struct Endpoint {
+  struct Named {
+    std::string source;
+    std::string user;
+    std::string password;
+  };
+
   /// Keys and values of the connection string. A value may hold any character but NUL.
   std::vector<std::pair<std::string, std::string>> settings;
+  /// In place of `settings`, a data source that the driver knows.
+  std::optional<Named> named;
+  /// For SQLSetConnectAttr, before it connects.
+  std::vector<std::pair<std::int32_t, std::uint64_t>> attributes;
   std::chrono::seconds login_timeout{10};
   /// What SQLGetInfo gives the socket for, if the driver has that. A stop then need not wait for the server.
   std::optional<std::uint16_t> socket_info;
 };
 
 struct Block;
+template <class HandleType, class LengthType>
+struct Library;
 
-/// Lasts for the call that it is given to. A value has at most 8000 bytes or 4000 characters.
+/// Lasts for the call that it is given to. Through unixODBC, a value has at most 8000 bytes or 4000
+/// characters.
 class Row {
  public:
   Row(const Block& block, std::size_t index) : block_(block), index_(index) {}
 
   [[nodiscard]] std::size_t size() const;
-  /// Of a column that is not binary. Empty for null.
+  [[nodiscard]] bool is_null(std::size_t column) const;
+  /// Of a column that is neither binary nor floating-point. Empty for null.
   [[nodiscard]] std::string text(std::size_t column) const;
   /// Of a binary column. Empty for null.
   [[nodiscard]] std::string_view bytes(std::size_t column) const;
+  /// Of a floating-point column, whose text a driver would round. Zero for null.
+  [[nodiscard]] double real(std::size_t column) const;
 
  private:
   const Block& block_;
@@ -66,15 +82,26 @@ using RowVisitor = std::function<bool(const Row&)>;
 /// For one thread at a time. Calls throw Failure, or Stopped once `stop` is triggered.
 class Connection {
  public:
+  /// Through unixODBC.
   Connection(const Endpoint& endpoint, std::stop_token stop);
+  /// Through IBM's library, which must outlive it. That has a way of its own to stop a call.
+  Connection(const Library<std::int32_t, std::int32_t>& library, const Endpoint& endpoint);
   ~Connection();
 
-  /// Visits the rows of all results. `timeout` is the longest that the server may stay silent.
+  /// Visits the rows of all results. `timeout` is the longest that the server may stay silent, and zero sets
+  /// no limit. If the driver has several statements open at once, the visitor may make a query of its own.
   void query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit);
+  /// Where autocommit is off.
+  void commit();
+  void roll_back();
+  /// A text of SQLGetInfo.
+  [[nodiscard]] std::string info(std::uint16_t name);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  class Link;
+  template <class Functions>
+  class LinkThrough;
+  std::unique_ptr<Link> link_;
 };
 
 }  // namespace tc::odbc

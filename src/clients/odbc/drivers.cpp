@@ -10,12 +10,12 @@
 namespace tc::odbc {
 
 std::vector<std::string> registered_drivers() {
-  const Handle environment;
+  const Handle environment(manager());
   std::vector<std::string> names;
   std::array<SQLCHAR, 256> name{};
   std::array<SQLCHAR, 1024> settings{};
   SQLSMALLINT length = 0;
-  while (SQL_SUCCEEDED(library().drivers(environment.get(), names.empty() ? SQL_FETCH_FIRST : SQL_FETCH_NEXT,
+  while (SQL_SUCCEEDED(manager().drivers(environment.get(), names.empty() ? SQL_FETCH_FIRST : SQL_FETCH_NEXT,
                                          name.data(), name.size(), &length, settings.data(), settings.size(),
                                          &length))) {
     names.emplace_back(reinterpret_cast<const char*>(name.data()));

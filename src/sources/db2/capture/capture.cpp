@@ -21,8 +21,11 @@ SpoolBudget budget_of(const Options& options) {
 }
 
 Resume resume_of(const Checkpoint& checkpoint, const Server& server, LogReader& log) {
-  if (checkpoint.resume.empty()) return {.identity = server.identity(), .from = log.end()};
-  const Resume resume = Resume::parse(checkpoint.resume, server.identity());
+  if (checkpoint.resume.empty())
+    return {.identity = server.identity(), .from = log.end(), .reuse = log.reuse()};
+  Resume resume = Resume::parse(checkpoint.resume, server.identity());
+  log.reuse().require_harmless(resume.reuse, checkpoint.position);
+  resume.reuse = log.reuse();
   if (const Lri end = log.end(); end < Lri::of(checkpoint.position)) {
     throw Gap(std::format("The source's log ends at {}, before the checkpoint at {}, as after a restore.",
                           end.text(), Lri::of(checkpoint.position).text()));
@@ -66,7 +69,8 @@ class ServerCapture final : public Capture {
   }
 
   [[nodiscard]] std::string resume_state(const Commit& /*commit*/, std::string_view cursor) const override {
-    return Resume{.identity = resume_.identity, .from = from_bytes<Lri>(cursor)}.text();
+    return Resume{.identity = resume_.identity, .from = from_bytes<Lri>(cursor), .reuse = resume_.reuse}
+        .text();
   }
 
   [[nodiscard]] std::unique_ptr<Snapshot> snapshot(const SchemaPtr& schema, std::stop_token stop) override {

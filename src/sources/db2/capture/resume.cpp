@@ -18,12 +18,18 @@ Resume Resume::parse(const std::string& text, const std::string& identity) {
     throw Gap("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
   if (json.value("database", "") != identity)
     throw Gap("The source is another database than the one that the pipeline was started from.");
-  return {.identity = identity, .from = {.lfs = json.at("lfs"), .lsn = json.at("lsn")}};
+  const auto& reuse = json.at("reuse");
+  return {.identity = identity,
+          .from = {.lfs = json.at("lfs"), .lsn = json.at("lsn")},
+          .reuse = {.first = {.lfs = reuse.at(0), .lsn = reuse.at(1)}, .time = reuse.at(2)}};
 }
 
 std::string Resume::text() const {
-  return nlohmann::json{
-      {"format", kResumeFormat}, {"database", identity}, {"lfs", from.lfs}, {"lsn", from.lsn}}
+  return nlohmann::json{{"format", kResumeFormat},
+                        {"database", identity},
+                        {"lfs", from.lfs},
+                        {"lsn", from.lsn},
+                        {"reuse", {reuse.first.lfs, reuse.first.lsn, reuse.time}}}
       .dump();
 }
 

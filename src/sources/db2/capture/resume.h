@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sources/db2/decode/address.h"
+#include "sources/db2/live/log_reader.h"
 
 namespace tc::db2 {
 
@@ -15,6 +15,8 @@ struct Resume {
   std::string identity;
   /// The first record of the oldest open transaction.
   Lri from;
+  /// The last that the log has been read across or after.
+  Reuse reuse;
 };
 
 }  // namespace tc::db2

@@ -20,6 +20,17 @@ struct LogBatch {
   bool is_at_end = false;
 };
 
+/// A restore, a rollforward or a crash recovery, after which identifiers were given out again.
+struct Reuse {
+  Lri first;
+  /// Zero if there has been none.
+  std::uint32_t time = 0;
+
+  bool operator==(const Reuse&) const = default;
+  /// Throws a Gap if it is not `known`, and the log that was read up to `reached` is no longer the source's.
+  void require_harmless(const Reuse& known, Position reached) const;
+};
+
 /// Use from one thread at a time, which can be another for each call. Calls throw Stopped once `stop` is
 /// triggered, a Gap if the log is lost or of another history, and `transient` for a lost connection.
 class LogReader {
@@ -33,8 +44,14 @@ class LogReader {
   [[nodiscard]] Lri end();
   /// The first since the database was activated.
   [[nodiscard]] Lri activation();
+  /// The last one.
+  [[nodiscard]] Reuse reuse();
   /// `from` is that of a record, or came from `end` or as a `next`. At the end of the log the batch is empty.
   [[nodiscard]] LogBatch read(Lri from);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tc::db2

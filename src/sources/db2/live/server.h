@@ -40,6 +40,10 @@ class Server {
   [[nodiscard]] Findings check(std::span<const TablePtr> tables);
   /// Runs a statement of a Finding.
   void execute(const std::string& statement);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tc::db2
