@@ -29,8 +29,12 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
         std::format("that table is the pipeline {}'s copy of {}.", claim->pipeline, claim->source.text()),
         "Change target.table, or leave the table to one of the two.");
   }
+  // The index of a longer key would serve, but its other columns could not be null.
+  const auto had_other_key = [&] {
+    return !claim->definition.empty() && Schema::parse(schema.name, claim->definition).key != schema.key;
+  };
   if (claim && claim->created && claim->definition != schema.definition() &&
-      (existing->misfit || !existing->has_same_columns || !existing->has_key_index)) {
+      (existing->misfit || !existing->has_same_columns || !existing->has_key_index || had_other_key())) {
     return {.way = Placement::Way::replace};
   }
   if (!claim && existing->is_readable &&
