@@ -80,8 +80,8 @@ tc_library(tc_lake_target targets/lake tc_connector tc_azure_client Parquet::par
 tc_library(tc_agent agent tc_connector ${XXHASH})
 tc_library(tc_observe observe tc_agent prometheus-cpp::core)
 target_include_directories(tc_observe PUBLIC ${PROJECT_BINARY_DIR}/include)
-tc_library(tc_cli cli tc_observe tc_postgres_source tc_sqlserver_source tc_oracle_source tc_postgres_target
-           tc_lake_target simdutf::simdutf yaml-cpp::yaml-cpp)
+tc_library(tc_cli cli tc_observe tc_postgres_source tc_sqlserver_source tc_oracle_source tc_db2_source
+           tc_postgres_target tc_lake_target simdutf::simdutf yaml-cpp::yaml-cpp)
 
 add_executable(twincommit src/cli/main.cpp)
 target_link_libraries(twincommit PRIVATE tc_cli CLI11::CLI11)
@@ -97,3 +97,14 @@ target_link_libraries(unit_tests PRIVATE tc_cli GTest::gmock_main rapidcheck)
 add_library(oci_stand_in SHARED tests/system/support/oracle_live/client/stand_in.cpp)
 target_include_directories(oci_stand_in PRIVATE src)
 set_target_properties(oci_stand_in PROPERTIES OUTPUT_NAME clntsh LIBRARY_OUTPUT_DIRECTORY oci_stand_in)
+
+# Stand in for Db2's client, and for its small driver, which has no db2ReadLog.
+add_library(db2_stand_in_cli OBJECT tests/system/support/db2_live/client/cli.cpp)
+target_include_directories(db2_stand_in_cli PUBLIC src)
+set_target_properties(db2_stand_in_cli PROPERTIES POSITION_INDEPENDENT_CODE ON)
+add_library(db2_stand_in SHARED tests/system/support/db2_live/client/read_log.cpp)
+add_library(db2_small_stand_in SHARED)
+foreach(name db2_stand_in db2_small_stand_in)
+  target_link_libraries(${name} PRIVATE db2_stand_in_cli)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME db2 SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${name})
+endforeach()

@@ -8,7 +8,7 @@ from typing import Any
 
 from tests.system.support.oracle import values
 from tests.system.support.oracle.values import AL16UTF16, CHARSETS, Type
-from tests.system.support.oracle_live.wire import Fields
+from tests.system.support.stand_in.wire import Fields
 
 UIN = 68
 UTF16ID = 1000

@@ -6,6 +6,7 @@ The answers have the forms of Oracle's manuals. That a real server takes the sta
 import re
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Self
 
 from tests.system.support.oracle.database import Database
@@ -13,7 +14,8 @@ from tests.system.support.oracle.tables import Logging
 from tests.system.support.oracle_live.cursor import UIN, Cursor, Result, codec, texts
 from tests.system.support.oracle_live.flashback import NAME, Flashback
 from tests.system.support.oracle_live.views import QUERIES, USER, Views
-from tests.system.support.oracle_live.wire import Fields, HangUpError, Listener, OraError
+from tests.system.support.oracle_live.wire import HangUpError, OraError
+from tests.system.support.stand_in.wire import Fields, Listener
 from tools.servers import ROOT
 
 CLIENT = ROOT / "build/release/oci_stand_in/libclntsh.so"
@@ -49,7 +51,7 @@ class OracleServer:
         self.descriptors: list[str] = []
         self.statements: list[str] = []
         self.rejected: list[str] = []
-        self.listener = Listener(lambda: _Session(self).answer)
+        self.listener = Listener(lambda: nullcontext(_Session(self).answer))
         self.url = f"oracle://{USER.lower()}@127.0.0.1:{self.listener.port}/{SERVICE}"
         self.traps: dict[tuple[str, str], Callable[[], object]] = {}
 

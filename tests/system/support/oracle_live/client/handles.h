@@ -10,9 +10,19 @@
 #include <string>
 #include <vector>
 
-#include "link.h"
+#include "../../stand_in/link.h"
 
 namespace stand_in {
+
+using OraError = ServerError;
+
+inline LinkErrors link_errors() {
+  return {.refused = {.code = 12541, .text = "TNS:no listener"},
+          .dead = {.code = 3114, .text = "not connected to ORACLE"},
+          .lost = {.code = 3113, .text = "end-of-file on communication channel"},
+          .timed_out = {.code = 3156, .text = "OCI call timed out"},
+          .interrupted = {.code = 1013, .text = "user requested cancel of current operation"}};
+}
 
 inline void expect(bool holds, const char* rule) {
   if (holds) return;

@@ -222,7 +222,8 @@ int OCIServerAttach(void* srvhp, void* errhp, const char* dblink, std::int32_t d
     const std::size_t at = server.descriptor.find(kAddress);
     if (at == std::string::npos)
       throw OraError{.code = 12545, .text = "Connect failed because target host or object does not exist"};
-    server.link = std::make_unique<Link>(std::stoi(server.descriptor.substr(at + kAddress.size())));
+    server.link =
+        std::make_unique<Link>(std::stoi(server.descriptor.substr(at + kAddress.size())), link_errors());
     return kOciSuccess;
   });
 }
