@@ -13,6 +13,7 @@ from tests.system.support.lab import Lab
 from tests.system.support.oracle import values
 from tests.system.support.oracle.answers import assert_lists
 from tests.system.support.oracle.framing import V11, V23, Format
+from tests.system.support.oracle.replica import Archive
 from tests.system.support.oracle.tables import Column, Logging
 from tests.system.support.oracle.values import RowId, Stored, Type
 from tests.system.support.oracle.workload import TABLES
@@ -143,6 +144,17 @@ def test_changes_lists_what_the_logs_hold(lab: Lab) -> None:
     outcome.assert_done()
     assert lines_of(outcome)
     assert_lists(lines_of(outcome), shop.database.commits)
+
+
+def test_an_exported_dictionary_serves_the_archive_without_a_server(lab: Lab) -> None:
+    shop = Shop(lab, tables=TABLES, logging=Logging.KEY)
+    shop.ddl.add_column(shop.database.tables["ACCOUNTS"], Column("COLOUR", values.varchar2(9)), "red")
+    exported = shop.pipeline.command("dictionary")
+    exported.assert_done()
+    archive = Archive(shop.database)
+    archive.dictionary.write_text(exported.stdout)
+    shop.run(100)
+    archive.assert_listed()
 
 
 def test_only_the_chosen_users_are_read(shop: Shop) -> None:

@@ -192,6 +192,21 @@ def test_an_idle_thread_holds_commits_back_until_it_writes_or_closes(lab: Lab) -
     shop.pipeline.assert_copied_once()
 
 
+def test_a_load_that_is_read_again_without_its_begin_causes_no_copy(shop: Shop) -> None:
+    shop.catch_up()
+    events = shop.database.tables["EVENTS"]
+    loader, long = shop.database.begin(), shop.database.begin()
+    for transaction in (loader, long):
+        transaction.insert(events, {"KIND": 1})
+        shop.thread.flush()
+    loader.load(events, [{"KIND": 2}])
+    loader.commit()
+    shop.catch_up()
+    long.commit()
+    shop.catch_up()
+    shop.pipeline.assert_copied_once()
+
+
 def disturb(shop: Shop, pick: Random, most_threads: int) -> None:
     database = shop.database
     thread = pick.choice(list(database.threads.values()))
