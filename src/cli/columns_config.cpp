@@ -44,7 +44,7 @@ ColumnRules read_column_rules(const ConfigSection& source, Naming naming) {
     section.read(key, rule, parse_rule,
                  "omit, hash, text, bigint, or a decimal of at most 38 digits such as decimal(18,2)");
     rule.pattern = pattern;
-    rule.takes_any_case = naming == Naming::oracle;
+    rule.takes_any_case = naming == Naming::upper_case;
   }
   if (std::ranges::contains(result.rules, Action::hash, &ColumnRule::action))
     result.hash_key = source.required_text("hash_key", "${HASH_KEY}");

@@ -16,6 +16,8 @@
 #include "observe/mcp.h"
 #include "observe/report.h"
 #include "observe/verdicts.h"
+#include "sources/db2/live/url.h"
+#include "sources/db2/source.h"
 #include "sources/oracle/live/url.h"
 #include "sources/oracle/source.h"
 #include "sources/postgres/source.h"
@@ -44,6 +46,10 @@ std::string place_of(const mssql::Options& source) {
 std::string place_of(const oracle::Options& source) {
   const auto url = oracle::Url::parse(source.url);
   return url ? url->place() : place_of(source.files);
+}
+
+std::string place_of(const db2::Options& source) {
+  return db2::Url::parse(source.url).value_or(db2::Url()).place();
 }
 
 std::unique_ptr<Source> source_of(const Config& config) {

@@ -94,6 +94,8 @@ pgsource::Options read_postgres_source(const ConfigSection& section, const Setti
     throw section.error("url", "is that of a SQL Server", "Give `type: sqlserver`.");
   if (absl::StartsWithIgnoreCase(section.text("url").value_or(""), "oracle:"))
     throw section.error("url", "is that of an Oracle database", "Give `type: oracle`.");
+  if (absl::StartsWithIgnoreCase(section.text("url").value_or(""), "db2:"))
+    throw section.error("url", "is that of a Db2 database", "Give `type: db2`.");
   pgsource::Options source{.pipeline = settings.pipeline,
                            .endpoint = read_endpoint(section, "source"),
                            .tables = read_tables(section, Naming::postgres)};
@@ -102,16 +104,19 @@ pgsource::Options read_postgres_source(const ConfigSection& section, const Setti
 }
 
 void read_source(const ConfigSection& section, Config& config) {
-  const std::string type = type_of(section, {"postgres", "sqlserver", "oracle"});
+  const std::string type = type_of(section, {"postgres", "sqlserver", "oracle", "db2"});
   if (type == "postgres") {
     config.source = read_postgres_source(section, config.settings);
     config.columns = read_column_rules(section, Naming::postgres);
   } else if (type == "sqlserver") {
     config.source = read_sqlserver_source(section, config.settings);
     config.columns = read_column_rules(section, Naming::sqlserver);
-  } else {
+  } else if (type == "oracle") {
     config.source = read_oracle_source(section, config.settings);
-    config.columns = read_column_rules(section, Naming::oracle);
+    config.columns = read_column_rules(section, Naming::upper_case);
+  } else {
+    config.source = read_db2_source(section, config.settings);
+    config.columns = read_column_rules(section, Naming::upper_case);
   }
   config.settings.tables = std::visit([](const auto& options) { return options.tables; }, config.source);
 }

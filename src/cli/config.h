@@ -7,6 +7,7 @@
 #include "agent/settings.h"
 #include "connector/masking/rules.h"
 #include "observe/http.h"
+#include "sources/db2/options.h"
 #include "sources/oracle/options.h"
 #include "sources/postgres/options.h"
 #include "sources/sqlserver/options.h"
@@ -17,7 +18,7 @@ namespace tc {
 
 struct Config {
   Settings settings;
-  std::variant<pgsource::Options, mssql::Options, oracle::Options> source;
+  std::variant<pgsource::Options, mssql::Options, oracle::Options, db2::Options> source;
   ColumnRules columns;
   std::variant<pgtarget::Options, lake::Options> target;
   Address metrics;

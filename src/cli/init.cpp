@@ -37,9 +37,10 @@ bool is_database(const std::string& place) {
   return std::regex_search(place, std::regex(R"(^(postgres(ql)?://|\s*\w+\s*=))"));
 }
 
-/// The `type` for a URL of SQL Server or Oracle. Empty for anything else.
+/// The `type` for a URL of SQL Server, Oracle or Db2. Empty for anything else.
 std::string_view server_type(const std::string& place) {
   if (std::regex_search(place, std::regex("^(sqlserver|mssql)://", std::regex::icase))) return "sqlserver";
+  if (absl::StartsWithIgnoreCase(place, "db2://")) return "db2";
   return absl::StartsWithIgnoreCase(place, "oracle://") ? "oracle" : "";
 }
 
@@ -79,6 +80,8 @@ std::string server_keys(const std::string& url, std::vector<std::string>& secret
   std::string keys =
       std::format("  type: {}\n  url: {}\n  {}password: ${{SOURCE_PASSWORD}}  # from the environment\n",
                   server_type(url), scalar(bare), bare == url ? "# " : "");
+  if (server_type(url) == "db2")
+    return keys + "  # client_library: /opt/ibm/db2/V11.5/lib64/libdb2.so.1  # unless the loader finds it\n";
   if (server_type(url) != "oracle") return keys;
   return keys + R"(  # client_library: /opt/oracle/instantclient/libclntsh.so  # unless the loader finds it
   # path_map:  # where the server's redo logs are on this machine, unless at the same paths
@@ -95,9 +98,10 @@ std::string backups_glob(const std::string& place) {
       place.starts_with('/') || place.starts_with('.') ||
       (!place.contains(':') && !place.contains('@') && place.find_first_of("/*") != std::string::npos);
   if (!exists && !is_path) {
-    throw wrong("The source is not a URL of PostgreSQL, SQL Server or Oracle, nor a path.",
-                "Write postgresql://user@host/database, sqlserver://user@host:1433/database or "
-                "oracle://user@host:1521/service, or start a path of SQL Server backups with / or ./.");
+    throw wrong("The source is not a URL of PostgreSQL, SQL Server, Oracle or Db2, nor a path.",
+                "Write postgresql://user@host/database, sqlserver://user@host:1433/database, "
+                "oracle://user@host:1521/service or db2://user@host:50000/database, or start a path of SQL "
+                "Server backups with / or ./.");
   }
   const auto literal = [](const std::string& path) {
     return std::filesystem::path(std::regex_replace(path, std::regex(R"([*?[{}\\])"), "\\$&"));
@@ -172,6 +176,7 @@ std::string config_text(const InitOptions& options, std::vector<std::string>& se
   const bool is_postgres = is_database(options.source.front());
   const std::string_view schema = is_postgres                                       ? "public"
                                   : server_type(options.source.front()) == "oracle" ? "scott"
+                                  : server_type(options.source.front()) == "db2"    ? "db2inst1"
                                                                                     : "dbo";
   const std::string tables =
       options.tables.empty()
@@ -243,7 +248,7 @@ void complete(InitOptions& options) {
   judge(options);
   if (options.source.empty())
     ask(options, &InitOptions::source,
-        "Source: a postgresql://, sqlserver:// or oracle:// URL, or a folder of SQL Server backups");
+        "Source: a postgresql://, sqlserver://, oracle:// or db2:// URL, or a folder of SQL Server backups");
   if (options.target.empty())
     ask(options, &InitOptions::target,
         "Target: a postgresql:// URL, a folder, or abfss://container@account.dfs.core.windows.net/path");

@@ -7,6 +7,7 @@
 
 #include "cli/tables_config.h"
 #include "cli/units.h"
+#include "sources/db2/live/url.h"
 #include "sources/oracle/live/url.h"
 #include "sources/sqlserver/live/server.h"
 
@@ -36,6 +37,17 @@ std::vector<std::string> read_globs(const ConfigSection& section, std::string_vi
   return globs;
 }
 
+/// Sets `url` and `password`.
+template <class Options, class Judge>
+void read_server(const ConfigSection& section, Judge url_problem, std::string_view example, Options& source) {
+  source.url = absl::StripAsciiWhitespace(section.required_text("url", example));
+  source.password = section.text("password").value_or("");
+  if (const std::string problem = url_problem(source.url); !problem.empty()) {
+    throw section.error("url", problem,
+                        std::format("Write {}, and give the password with the key `password`.", example));
+  }
+}
+
 /// Sets either `files`, or `url` and `password`.
 template <class Options, class Judge>
 void read_place(const ConfigSection& section, Judge url_problem, Examples examples, Options& source) {
@@ -44,17 +56,11 @@ void read_place(const ConfigSection& section, Judge url_problem, Examples exampl
     source.files = read_globs(section, examples.glob);
     return;
   }
-  source.url = absl::StripAsciiWhitespace(section.text("url").value_or(""));
-  source.password = section.text("password").value_or("");
-  if (source.url.empty()) {
+  if (absl::StripAsciiWhitespace(section.text("url").value_or("")).empty()) {
     throw section.error("url", "or source.files is required",
                         std::format(R"(Add `url: {}`, or `files: ["{}"]`.)", examples.url, examples.glob));
   }
-  if (const std::string problem = url_problem(source.url); !problem.empty()) {
-    throw section.error(
-        "url", problem,
-        std::format("Write {}, and give the password with the key `password`.", examples.url));
-  }
+  read_server(section, url_problem, examples.url, source);
 }
 
 std::map<std::string, std::string> read_path_map(const ConfigSection& section) {
@@ -83,7 +89,7 @@ oracle::Options read_oracle_source(const ConfigSection& section, const Settings&
   section.refuse({"publication"}, "is for PostgreSQL");
   section.allow({"type", "url", "password", "client_library", "path_map", "files", "dictionary", "tables",
                  "exclude", "columns", "hash_key"});
-  oracle::Options source{.tables = read_tables(section, Naming::oracle),
+  oracle::Options source{.tables = read_tables(section, Naming::upper_case),
                          .spill_dir = settings.spill_dir,
                          .max_txn_memory_bytes = settings.batch.max_txn_memory_bytes};
   read_place(section, oracle::url_problem,
@@ -97,6 +103,18 @@ oracle::Options read_oracle_source(const ConfigSection& section, const Settings&
     section.read("client_library", source.client_library, parse_folder, kLocalPath);
     source.path_map = read_path_map(section.section("path_map"));
   }
+  return source;
+}
+
+db2::Options read_db2_source(const ConfigSection& section, const Settings& settings) {
+  section.refuse({"publication"}, "is for PostgreSQL");
+  section.refuse({"files"}, "is for SQL Server and Oracle");
+  section.allow({"type", "url", "password", "client_library", "tables", "exclude", "columns", "hash_key"});
+  db2::Options source{.tables = read_tables(section, Naming::upper_case),
+                      .spill_dir = settings.spill_dir,
+                      .max_txn_memory_bytes = settings.batch.max_txn_memory_bytes};
+  read_server(section, db2::url_problem, "db2://user@host:50000/database", source);
+  section.read("client_library", source.client_library, parse_folder, kLocalPath);
   return source;
 }
 

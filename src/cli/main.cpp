@@ -60,10 +60,11 @@ void declare(CLI::App& app, Arguments& arguments) {
        "init --source postgresql:///shop --target /data/lake --format iceberg --tables 'sales.*'",
        "init --source sqlserver://cdc@db.internal:1433/shop --target /data/lake",
        "init --source oracle://cdc@db.internal:1521/shop --target /data/lake",
+       "init --source db2://cdc@db.internal:50000/shop --target /data/lake",
        "init --source '/backups/shop/*' --target postgresql://cdc@replica.internal/shop"});
-  init->add_option(
-          "--source", arguments.init.source,
-          "A postgresql://, sqlserver:// or oracle:// URL, or a folder or globs of SQL Server backups")
+  init->add_option("--source", arguments.init.source,
+                   "A postgresql://, sqlserver://, oracle:// or db2:// URL, or a folder or globs of SQL "
+                   "Server backups")
       ->type_name("PLACE");
   init->add_option("--target", arguments.init.target,
                    "A PostgreSQL URL, a folder, or abfss://container@account.dfs.core.windows.net/path")

@@ -58,7 +58,7 @@ std::string plain_pattern(std::string_view pattern, Naming naming, const ConfigS
       plain += is_quoted ? static_cast<char>(letter) : absl::ascii_toupper(letter);
     } else {
       throw section.error(key, "has a character beyond ASCII outside double quotes",
-                          R"(Quote that name, in the case that ALL_TABLES has, as in 'scott."GRÖSSE"'.)");
+                          R"(Quote that name, in the case that the catalog has, as in 'scott."GRÖSSE"'.)");
     }
   }
   if (is_quoted) throw section.error(key, "has a double quote that is not closed", "Close or remove it.");
@@ -68,7 +68,7 @@ std::string plain_pattern(std::string_view pattern, Naming naming, const ConfigS
 TableFilter read_tables(const ConfigSection& section, Naming naming) {
   TableFilter tables{.include = read_patterns(section, "tables", naming),
                      .exclude = read_patterns(section, "exclude", naming),
-                     .excludes_any_case = naming == Naming::oracle};
+                     .excludes_any_case = naming == Naming::upper_case};
   if (section.has("tables") && tables.include.empty()) {
     throw section.error("tables", "is empty", "List some tables, or remove the key to have all of them.");
   }

@@ -9,8 +9,8 @@
 
 namespace tc {
 
-/// Whose SQL the names in a pattern are written in.
-enum class Naming : std::uint8_t { postgres, sqlserver, oracle };
+/// Whose SQL the names in a pattern are written in. Oracle and Db2 fold them to upper case.
+enum class Naming : std::uint8_t { postgres, sqlserver, upper_case };
 
 /// With its names as the source's catalog has them. Else an exclusion or a mask could silently not hold.
 /// `key` is where it is given.

@@ -22,6 +22,7 @@ DATABASE = {"type": "postgres", "url": f"postgresql://{NOWHERE}/shop"}
 SOURCES = {
     "sqlserver": {"type": "sqlserver", "files": ["backups/*"]},
     "oracle": {"type": "oracle", "url": f"oracle://cdc@{NOWHERE}/shop"},
+    "db2": {"type": "db2", "url": f"db2://cdc@{NOWHERE}/shop"},
     "redo": {"type": "oracle", "files": ["logs/*"], "dictionary": "dictionary.json"},
 }
 LOCAL = {"type": "local", "root": "lake"}
@@ -38,7 +39,7 @@ SECTIONS = [
     ("postgres", "", SCHEMA),
     *(("postgres", f"{name}.", SCHEMA["properties"][name]) for name in ("batch", "snapshot")),
     ("postgres", "source.", SCHEMA["definitions"]["postgres_source"]),
-    *((name, "source.", SCHEMA["definitions"][name]) for name in ("sqlserver", "oracle")),
+    *((name, "source.", SCHEMA["definitions"][name]) for name in ("sqlserver", "oracle", "db2")),
     *((name, "target.", SCHEMA["definitions"][name]) for name in ("postgres", "local", "adls")),
     ("catalog", "target.catalog.", SCHEMA["definitions"]["catalog"]),
 ]
@@ -157,6 +158,10 @@ def test_both_offer_the_same_choices(tmp_path: Path, target: str, section: str, 
         ),
         ("oracle", "source.client_library", ["libclntsh.so"], [["a"]]),
         ("oracle", "source.dictionary", [], ["dictionary.json"]),
+        ("db2", "source.type", ["DB2"], ["db2luw"]),
+        ("db2", "source.url", [f"db2://cdc@{NOWHERE}/shop?timeout=5"], [ABSENT]),
+        ("db2", "source.client_library", ["libdb2.so.1"], [["a"]]),
+        ("db2", "source.files", [], [["logs/*"]]),
         ("redo", "source.dictionary", ["${TWO}.json"], [ABSENT, ["a"]]),
         ("redo", "source.path_map", [], [{"/u01": "/mnt"}]),
         ("redo", "source.url", [], [f"oracle://cdc@{NOWHERE}/shop"]),

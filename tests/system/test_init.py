@@ -118,7 +118,7 @@ def test_a_password_becomes_a_variable(tmp_path: Path, given: str, kept: str) ->
         assert (keys["url"].strip(), keys["password"]) == (kept, f"${{{side.upper()}_PASSWORD}}")
 
 
-@pytest.mark.parametrize("product", ["sqlserver", "oracle"])
+@pytest.mark.parametrize("product", ["sqlserver", "oracle", "db2"])
 def test_another_server_is_named_by_its_url(tmp_path: Path, product: str) -> None:
     outcome = init(tmp_path, source=f"{product}://cdc:hun@hunter2@db.invalid:1433/Shop")
     outcome.assert_done()

@@ -158,6 +158,28 @@ TEST(Config, RefusesOracleKeysThatDoNotGoTogether) {
   }
 }
 
+TEST(Config, TakesAServerForDb2) {
+  const std::string start = "pipeline: shop\nspill_dir: /spill\nsource:\n  type: db2\n";
+  const Config config = parse_config(start + R"(  url: db2://cdc@db:50000/shop
+  password: secret
+  client_library: /opt/libdb2.so.1
+  tables: [sales.o*, 'sales."Lines"']
+  columns: {sales.*.card: omit}
+)",
+                                     "t.yaml", Sides::source);
+  const auto& source = std::get<db2::Options>(config.source);
+  EXPECT_EQ(source.password, "secret");
+  EXPECT_EQ(source.client_library, "/opt/libdb2.so.1");
+  EXPECT_EQ(source.spill_dir, "/spill");
+  EXPECT_THAT(source.tables.include, testing::ElementsAre("SALES.O*", "SALES.Lines"));
+  EXPECT_TRUE(config.columns.rules.at(0).names({"SALES", "ORDERS"}, "Card"));
+
+  EXPECT_THAT(refusal(start), HasSubstr("source.url is required"));
+  EXPECT_THAT(refusal(start + "  files: a"), HasSubstr("is for SQL Server and Oracle"));
+  EXPECT_THAT(refusal(start + "  url: DATABASE=shop;PWD=hunter2"),
+              AllOf(HasSubstr("db2://user@host"), Not(HasSubstr("hunter2"))));
+}
+
 TEST(Config, ReadsOracleNamesAsSqlDoes) {
   const Config config = parse_oracle(R"(  url: oracle://cdc@db/shop
   tables: [scott.e*, 'app."Größe"']
