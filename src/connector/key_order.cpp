@@ -30,13 +30,16 @@ void KeyOrder::add(const Change& change, Keys keys) {
   if (change.op == Op::remove) return on_change_(change);
 
   held_bytes_ += kMoveBytes + change.before.size() + change.after.size();
-  if (held_bytes_ > kMostHeldBytes && !moves_.empty()) return on_loss_(change.schema);
+  if (has_forgotten_ || (held_bytes_ > kMostHeldBytes && !moves_.empty())) return on_loss_(change.schema);
   by_row_[keys.new_row] = by_old_key_[keys.before] = moves_.size();
   append_record(moves_.emplace_back(keys).record, change);
 }
 
 void KeyOrder::arrive(Keys keys) {
-  if (arrivals_.size() == kMostArrivals) arrivals_.clear();
+  if (arrivals_.size() == kMostArrivals) {
+    arrivals_.clear();
+    has_forgotten_ = true;
+  }
   arrivals_[keys.after] = keys.new_row;
 }
 
@@ -81,6 +84,7 @@ void KeyOrder::finish() {
   if (!moves_.empty()) moves_ = std::vector<Move>();
   if (!arrivals_.empty()) arrivals_.clear();
   held_bytes_ = 0;
+  has_forgotten_ = false;
 }
 
 }  // namespace tc

@@ -54,6 +54,7 @@ class KeyOrder {
   bool watches_inserts_ = false;
   std::vector<Move> moves_;
   std::size_t held_bytes_ = 0;
+  bool has_forgotten_ = false;
   absl::flat_hash_map<Hash, std::size_t> by_row_;
   absl::flat_hash_map<Hash, std::size_t> by_old_key_;
   /// The row that was last given each key.

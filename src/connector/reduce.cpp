@@ -240,8 +240,9 @@ OlderThanLogs::OlderThanLogs(const TableName& table)
           std::format("An update of {} gives only some columns of a row that is older than the logs, and "
                       "that the target therefore lacks.",
                       table.text()),
-          "Read only logs from after ALTER TABLE ... ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS, or "
-          "give source.url in place of source.files, so that the table is copied first. "
+          "Give source.url in place of source.files, so that the table is copied first. For a table without "
+          "LOBs, "
+          "logs from after ALTER TABLE ... ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS also do. "
           "To go on without that table, add it to source.exclude.") {}
 
 }  // namespace tc

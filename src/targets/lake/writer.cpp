@@ -21,6 +21,8 @@
 namespace tc::lake {
 namespace {
 
+/// Stored as a table's reason, so part of the state format.
+constexpr std::string_view kChangeUnderWay = "A schema change is under way.";
 constexpr std::size_t kSpoolMemoryBytes = 64 * kMiB;
 /// Reduced and looked up together.
 constexpr std::size_t kChunkBytes = 12 * kMiB;
@@ -117,6 +119,16 @@ class LakeWriter final : public Writer {
     TableRecord unsure = record;
     unsure.state = TableState::pending;
     unsure.reason = std::format("{} is copied again: a schema change was cut short.", record.name.text());
+    if (change.to->may_lack_rows) {
+      if (cut_short_.erase(record.name) > 0 && has_shape_after(change)) {
+        save({&record, 1}, {});
+        return {};
+      }
+      // It cannot be copied again, but its source gives the same change at the next start.
+      unsure = record;
+      unsure.definition = change.from->definition();
+      unsure.reason = kChangeUnderWay;
+    }
     std::string obstacle;
     try {
       with_table(change.from, [&](TableLog& log) {
@@ -191,6 +203,10 @@ class LakeWriter final : public Writer {
     for (TableRecord& record : records) {
       if (record.copies == 0) continue;
       claim(record.name);
+      if (record.reason == kChangeUnderWay) {
+        cut_short_.insert(record.name);
+        record.reason.clear();
+      }
       const bool is_in_use = record.state == TableState::streaming || record.state == TableState::blocked;
       if (is_in_use && record.resyncs_requested <= record.resyncs_served) kept.push_back(&record);
     }
@@ -232,6 +248,16 @@ class LakeWriter final : public Writer {
         .cause = std::format("{} {}.", log.url(),
                              is_behind ? "was rolled back" : "has had its rows changed by another writer"),
         .fix = std::format("Run `twincommit resync {}` to copy it again.", name.text())};
+  }
+
+  /// For a change that was about to be committed, and is a single step of DDL.
+  [[nodiscard]] bool has_shape_after(const SchemaChange& change) {
+    const std::shared_ptr<OpenTable> table = tables_.find(change.to->name);
+    const std::scoped_lock lock(table->mutex);
+    const auto fits = [&](const SchemaPtr& schema) {
+      return misfit_column(*table->log, schema, options_).empty();
+    };
+    return fits(change.to) && (!fits(change.from) || change.to->columns.size() > change.from->columns.size());
   }
 
   /// Calls `work` with the table held, its log begun, and found to have the columns of `schema`.
@@ -288,6 +314,7 @@ class LakeWriter final : public Writer {
   std::unique_ptr<LakeState> state_;
   SpoolBudget budget_;
   Claims claims_;
+  std::set<TableName> cut_short_;
   OpenTables tables_;
   Maintainer maintainer_;
   std::map<TableName, Written> written_;

@@ -36,6 +36,12 @@ struct FileStart {
       resume.resetlogs_id = finder.rules().resetlogs_id;
       resume.places = finder.first_places();
       memory.origin = std::ranges::max(resume.places | std::views::transform(&Place::log_scn));
+      // A row would be left as an early commit had it, if another thread then changed it in a log that is not
+      // here.
+      for (const Place& place : resume.places) {
+        if (resume.places.size() > 1 && place.sequence > 1 && place.log_scn > 0)
+          rules.start = std::max(rules.start, position_after(place.log_scn - 1));
+      }
       memory.empty_tables.insert_range(catalog.tables() | std::views::keys);
     } else if (memory.dictionary_scn == catalog.dictionary().scn) {
       catalog.restore(memory.differences);
@@ -53,7 +59,8 @@ struct FileStart {
   [[nodiscard]] std::optional<Finding> unseen_ddl() {
     const Scn scn = catalog.dictionary().scn;
     const bool is_early = scn != 0 && scn < files.origin;
-    if (!is_early && scn <= finder.reach(resume.places)) return std::nullopt;
+    if (!is_early && scn <= std::ranges::min(finder.reaches(resume.places) | std::views::values))
+      return std::nullopt;
     return Finding{
         .cause = std::format(
             "The dictionary is as of SCN {}, {}, so DDL between the two is not seen.", scn,
@@ -94,7 +101,11 @@ class FileCapture final : public Capture {
   [[nodiscard]] Position head() override {
     log_rules_.patience = {};
     start_.finder.require_sound(start_.resume.places);
-    const Scn reach = start_.finder.reach(start_.resume.places);
+    const std::map<Thread, Scn> reaches = start_.finder.reaches(start_.resume.places);
+    const auto [lowest, highest] =
+        std::ranges::minmax_element(reaches, {}, [](const auto& entry) { return entry.second; });
+    const Scn reach = lowest->second;
+    if (highest->second > reach) warn_of_laggard(lowest->first, reach);
     awaited_ = reach == 0 ? 0 : reach - 1;
     return position_after(awaited_);
   }
@@ -167,6 +178,7 @@ void list_files(const Options& options, LogSink& sink, const std::stop_token& st
   if (const std::optional<Finding> finding = start.unseen_ddl())
     log::warning(finding->cause, {.fix = finding->fix});
   start.rules.is_listing = true;
+  start.rules.start = {};
   SpoolBudget budget = budget_of(options);
   ReplayHost host;
   Merger merger(start.finder, start.finder.rules(), start.resume.places, 0);

@@ -11,16 +11,15 @@ namespace {
 constexpr Duration kShortestRest = 2ms;
 constexpr Duration kLongestRest = 50ms;
 
-void warn_of_laggard(const Merger& merger) {
-  const Thread thread = merger.laggard();
+}  // namespace
+
+void warn_of_laggard(Thread thread, Scn reach) {
   if (thread == 0) return;
   log::warning(std::format("Changes from SCN {} on are held back, as the logs of thread {} reach no further.",
-                           merger.bound(), thread),
+                           reach, thread),
                {.fix = "Supply its next log. For an idle instance, set ARCHIVE_LAG_TARGET or run ALTER "
                        "SYSTEM ARCHIVE LOG CURRENT."});
 }
-
-}  // namespace
 
 void follow_logs(Replayer& replayer, Merger& merger, LogSink& sink, const std::atomic<Scn>& awaited,
                  const std::function<void()>& on_idle, const std::stop_token& stop) {
@@ -45,7 +44,7 @@ void follow_logs(Replayer& replayer, Merger& merger, LogSink& sink, const std::a
       continue;
     }
     if (std::exchange(bound, merger.bound()) != merger.bound()) stuck.restart();
-    if (stuck.due()) warn_of_laggard(merger);
+    if (stuck.due()) warn_of_laggard(merger.laggard(), merger.bound());
     // What is held may only wait for the server's word.
     if (is_surveyed || !merger.needs_survey()) {
       sink.pause(/*caught_up=*/true);
@@ -66,8 +65,8 @@ void read_logs(Replayer& replayer, Merger& merger, Scn end, const std::stop_toke
     // An online log may have been overwritten meanwhile.
     merger.survey();
     if (replayer.advance()) continue;
-    if (end == kNoScn) return warn_of_laggard(merger);
-    if (stuck.due()) warn_of_laggard(merger);
+    if (end == kNoScn) return warn_of_laggard(merger.laggard(), merger.bound());
+    if (stuck.due()) warn_of_laggard(merger.laggard(), merger.bound());
     sleep_for(kLongestRest, stop);
   }
 }

@@ -15,6 +15,9 @@ namespace tc::oracle {
   return {.limit_bytes = options.max_txn_memory_bytes / 2, .directory = options.spill_dir};
 }
 
+/// Does nothing for the thread 0.
+void warn_of_laggard(Thread thread, Scn reach);
+
 /// Ends only by throwing. `awaited` is an SCN that someone waits for the sink to be told of.
 [[noreturn]] void follow_logs(Replayer& replayer, Merger& merger, LogSink& sink,
                               const std::atomic<Scn>& awaited, const std::function<void()>& on_idle,

@@ -18,6 +18,8 @@ SourceReport report_tables(const Catalog& catalog, const TableFilter& filter) {
   const auto warn = [&](std::string cause, std::string fix) {
     report.findings.push_back({.cause = std::move(cause), .fix = std::move(fix), .is_warning = true});
   };
+  if (!catalog.can_follow())
+    warn(std::string(kCannotFollow), "Write the dictionary with `twincommit dictionary`.");
   const auto is_large = [](const StoredColumn& column) {
     return column.is_lob || column.type.id == TypeId::long_text || column.type.id == TypeId::long_raw;
   };

@@ -8,6 +8,8 @@
 namespace tc::oracle {
 namespace {
 
+constexpr std::uint16_t kCreateTable = 1;
+constexpr std::uint16_t kDropTable = 12;
 constexpr std::uint16_t kAlterTable = 15;
 constexpr std::uint16_t kTruncateTable = 85;
 
@@ -57,6 +59,10 @@ bool Ddl::truncates_table() const { return command_ == kTruncateTable && !says("
 bool Ddl::alters_table() const {
   return command_ == kAlterTable || (command_ == kTruncateTable && says("ALTER"));
 }
+
+bool Ddl::creates_table() const { return command_ == kCreateTable; }
+
+bool Ddl::drops_table() const { return command_ == kDropTable; }
 
 bool Ddl::only_moves() const {
   // INCLUDING ROWS filters them.

@@ -21,6 +21,12 @@ class Ddl {
   [[nodiscard]] ObjectId object() const { return object_; }
   [[nodiscard]] bool truncates_table() const;
   [[nodiscard]] bool alters_table() const;
+  [[nodiscard]] bool creates_table() const;
+  [[nodiscard]] bool drops_table() const;
+  /// Whether it may name a table of that name, beside its own.
+  [[nodiscard]] bool may_name(const std::string& table) const {
+    return says(table) || text_.contains('"' + table + '"');
+  }
   /// It leaves all rows as they are, in new blocks.
   [[nodiscard]] bool only_moves() const;
   /// Whether it has that word, given in capitals, outside of quotes and comments.

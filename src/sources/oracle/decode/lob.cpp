@@ -73,8 +73,10 @@ std::optional<LobData> LobData::of(const Vector& vector) {
   if (vector.opcode() == Opcode::lob_block) {
     // It also formats blocks, with no data.
     if (fields.left() < 4 || fields[2].size() < 28 || fields[3].size() < 22) return std::nullopt;
-    return LobData{
-        .data_object = dialect.u32(fields[2], 24), .id = lob_id_at(fields[3], 12), .bytes = fields[4]};
+    return LobData{.data_object = dialect.u32(fields[2], 24),
+                   .xid = dialect.xid(fields[2], 16),
+                   .id = lob_id_at(fields[3], 12),
+                   .bytes = fields[4]};
   }
   for (std::size_t number = 3; number <= std::min<std::size_t>(4, fields.left()); ++number) {
     if (const std::string_view fill = fields[number]; fill.starts_with('\x06')) {

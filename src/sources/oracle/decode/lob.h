@@ -43,6 +43,8 @@ struct LobData {
   [[nodiscard]] static std::optional<LobData> of(const Vector& vector);
 
   ObjectId data_object = 0;
+  /// Of a SecureFile.
+  Xid xid;
   std::optional<LobId> id;
   /// Of a BasicFile.
   std::optional<std::uint32_t> page;

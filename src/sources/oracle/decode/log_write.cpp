@@ -38,7 +38,8 @@ bool LogWrite::add(std::string_view block) {
 }
 
 void LogWrite::begin_part(std::string_view body) {
-  require((byte_at(body, 4) & kOpensWrite) != 0, "no log write starts where one must");
+  require((byte_at(body, 4) & kOpensWrite) != 0 && dialect_.u32(body, 0) >= kOpeningHeaderBytes,
+          "no log write starts where one must");
   const Scn scn = dialect_.scn(body, 40);
   if (parts_begun_ == 0) parts_ = dialect_.u16(body, 26);
   require(dialect_.u16(body, 24) == parts_begun_ && dialect_.u16(body, 26) == parts_ && parts_begun_ < parts_,

@@ -31,6 +31,9 @@ struct TableChange {
   bool is_created = false;
 };
 
+constexpr std::string_view kCannotFollow =
+    "The dictionary does not describe the tables of SYS, so DDL cannot be followed.";
+
 class Catalog {
  public:
   /// With `needs_logging`, a table that lacks supplemental logging is not captured. `filter` must outlive it.
@@ -55,6 +58,8 @@ class Catalog {
     return find_in(lob_segments_, object);
   }
 
+  /// Whether the dictionary describes its own tables.
+  [[nodiscard]] bool can_follow() const { return !positions_.at(std::to_underlying(Sys::col)).empty(); }
   /// Throws Malformed.
   void apply(Sys table, const RowChange& change);
   void replace(Dictionary dictionary);

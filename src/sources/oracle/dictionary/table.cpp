@@ -40,6 +40,7 @@ constexpr std::int64_t kPrimaryKey = 2;
 constexpr std::int64_t kKeyLogging = 14;
 constexpr std::int64_t kAllColumnLogging = 17;
 constexpr std::int64_t kDeferrable = bit(0);
+constexpr std::int64_t kValidated = bit(2);
 
 constexpr std::int64_t kOracleMaintainedUser = bit(8);
 constexpr std::int64_t kEncryptedTablespace = bit(14);
@@ -101,7 +102,9 @@ class TableDescriber {
   /// By INTCOL#.
   [[nodiscard]] std::vector<std::int64_t> key_numbers() const {
     const SysRow* key = constraint(kPrimaryKey);
-    if (key == nullptr || ((*key)[field::cdef::defer] & kDeferrable) != 0) return {};
+    if (key == nullptr || (optional_number(*key, field::cdef::defer).value_or(kValidated) &
+                           (kDeferrable | kValidated)) != kValidated)
+      return {};
     std::set<std::pair<std::int64_t, std::int64_t>> ordered;
     for (const SysRow* row : dictionary_.find(Sys::ccol, table_.object)) {
       if ((*row)[field::ccol::constraint] == (*key)[field::cdef::id])

@@ -102,6 +102,8 @@ Sequence LogList::sequence_at(Thread thread, Scn scn) {
 
 void LogList::check(Findings& findings) {
   for (const ThreadState& state : survey().threads) {
+    // Its instance may have been removed long ago.
+    if (state.is_closed) continue;
     if (auto finding = unreadable(members(state.thread, state.sequence), "online")) {
       findings.push_back(*std::move(finding));
     }

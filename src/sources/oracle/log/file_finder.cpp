@@ -138,23 +138,19 @@ void FileFinder::require_sound(std::span<const Place> from) const {
   }
 }
 
-Scn FileFinder::reach(std::span<const Place> from) {
-  Scn reach = kNoScn;
+std::map<Thread, Scn> FileFinder::reaches(std::span<const Place> from) {
+  std::map<Thread, Scn> reaches;
   // It may have no files left.
-  for (const Place& place : from) {
-    const auto logs = logs_.find(static_cast<Thread>(place.thread));
-    if (logs == logs_.end() || logs->second.rbegin()->first < place.sequence)
-      reach = std::min(reach, place.log_scn);
-  }
+  for (const Place& place : from) reaches[static_cast<Thread>(place.thread)] = place.log_scn;
   for (const auto& [thread, logs] : logs_) {
     const Sequence newest = logs.rbegin()->first;
     const LogHeader header = header_of(logs.rbegin()->second);
     ThreadReader reader(*this, rules_, {.thread = thread, .sequence = newest});
     for (PlacedWrite write; !header.is_finished() && reader.read(write, newest, /*is_in_cluster=*/false);) {
     }
-    reach = std::min(reach, header.is_finished() ? header.next_scn : reader.bound());
+    reaches[thread] = std::max(reaches[thread], header.is_finished() ? header.next_scn : reader.bound());
   }
-  return reach;
+  return reaches;
 }
 
 std::int64_t FileFinder::bytes_from(std::span<const Place> from) const {

@@ -29,8 +29,8 @@ class FileFinder final : public LogFinder {
   void require_readable() const;
   /// Also if a log from there on is missing or cut short.
   void require_sound(std::span<const Place> from) const;
-  /// The logs of all of these threads, and of any other, hold everything below it.
-  [[nodiscard]] Scn reach(std::span<const Place> from);
+  /// For each of these threads and any other, the SCN below which its logs hold everything.
+  [[nodiscard]] std::map<Thread, Scn> reaches(std::span<const Place> from);
   [[nodiscard]] std::int64_t bytes_from(std::span<const Place> from) const;
 
  private:

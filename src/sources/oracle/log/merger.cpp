@@ -60,7 +60,7 @@ bool Merger::advance(absl::FunctionRef<void(const Record&)> visit) {
   if (Lane& lane = *std::ranges::min_element(lanes_, {}, &Lane::bound); lane.bound() <= horizon()) {
     const Scn bound = lane.bound();
     if (spare_.empty()) spare_.emplace_back();
-    has_read = lane.reader.read(spare_.front(), lane.state.sequence, lanes_.size() > 1);
+    has_read = read(lane);
     if (!has_read) {
       take_promise(lane);
     } else if (!spare_.front().write.records().empty()) {
@@ -76,13 +76,26 @@ bool Merger::advance(absl::FunctionRef<void(const Record&)> visit) {
   return has_read || bound_ > before;
 }
 
+bool Merger::read(Lane& lane) {
+  const ThreadState& state = lane.state;
+  const bool ended_before = state.is_closed && state.last_scn != 0 && state.last_scn < done_scn_;
+  if (lane.is_retired) {
+    if (ended_before) return false;
+    lane.is_retired = false;
+    lane.reader.move_to(
+        {.thread = state.thread, .sequence = finder_.sequence_at(state.thread, lane.promised)});
+  }
+  const bool has_read =
+      lane.reader.read(spare_.front(), state.sequence, lanes_.size() > 1, /*may_be_gone=*/ended_before);
+  lane.is_retired = !has_read && ended_before && !lane.reader.is_at_end();
+  return has_read;
+}
+
 void Merger::take_promise(Lane& lane) const {
   const Place& place = lane.reader.place();
   const ThreadState& state = lane.state;
-  // Its logs may be long gone.
-  const bool ended_before = state.is_closed && state.last_scn != 0 && state.last_scn < done_scn_;
-  if (!lane.reader.is_at_end() && !ended_before) return;
-  if (state.is_closed && place.sequence >= state.sequence) {
+  if (!lane.reader.is_at_end() && !lane.is_retired) return;
+  if (lane.is_retired || (state.is_closed && place.sequence >= state.sequence)) {
     lane.promised = std::max(lane.promised, horizon());
   } else if (state.last_sequence != 0 &&
              std::pair(place.sequence, place.block) >= std::pair(state.last_sequence, state.last_block)) {

@@ -60,6 +60,8 @@ class Merger {
     ThreadState state;
     /// By the server's word.
     Scn promised = 0;
+    /// It was closed before all that matters, and its logs are gone.
+    bool is_retired = false;
     std::list<PlacedWrite> writes;
     /// The next record of the first of them.
     std::size_t next = 0;
@@ -69,6 +71,8 @@ class Merger {
   };
 
   void add_lane(const ThreadState& state);
+  /// Into the first spare write.
+  [[nodiscard]] bool read(Lane& lane);
   void take_promise(Lane& lane) const;
   [[nodiscard]] Scn horizon() const { return surveyed_ == kNoScn ? kNoScn : surveyed_ + 1; }
   void release(Scn below, absl::FunctionRef<void(const Record&)> visit);

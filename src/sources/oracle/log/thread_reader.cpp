@@ -11,7 +11,7 @@ Gap missing_log(const Place& place, std::string_view detail) {
           "--all`."};
 }
 
-bool ThreadReader::read(PlacedWrite& into, Sequence newest, bool is_in_cluster) {
+bool ThreadReader::read(PlacedWrite& into, Sequence newest, bool is_in_cluster, bool may_be_gone) {
   for (std::size_t failures = 0;; ++turn_) {
     try {
       const bool has_read = try_read(into, newest, is_in_cluster);
@@ -23,7 +23,7 @@ bool ThreadReader::read(PlacedWrite& into, Sequence newest, bool is_in_cluster) 
       // Each copy once more, as a block can be torn by a write under way.
       if (++failures <= 2 * copies_) continue;
       if (!fault_since_) fault_since_ = Clock::now();
-      if (Clock::now() - *fault_since_ >= rules_.patience) throw;
+      if (!may_be_gone && Clock::now() - *fault_since_ >= rules_.patience) throw;
       return false;
     }
   }

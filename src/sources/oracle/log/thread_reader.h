@@ -49,8 +49,13 @@ class ThreadReader {
       : finder_(finder), rules_(rules), place_(from) {}
 
   /// False if there is none now. `newest` is the thread's last known sequence. In a cluster SCNs may leap
-  /// between two logs, as the thread can have been disabled.
-  [[nodiscard]] bool read(PlacedWrite& into, Sequence newest, bool is_in_cluster);
+  /// between two logs, as the thread can have been disabled. If the log `may_be_gone`, a fault is not thrown.
+  [[nodiscard]] bool read(PlacedWrite& into, Sequence newest, bool is_in_cluster, bool may_be_gone = false);
+  /// After a fault.
+  void move_to(Place place) {
+    place_ = place;
+    fault_since_.reset();
+  }
   [[nodiscard]] const Place& place() const { return place_; }
   /// No record is to come below it.
   [[nodiscard]] Scn bound() const { return bound_; }

@@ -15,6 +15,11 @@ bool has_renumbered_column(const Table& before, const Table& after) {
   return false;
 }
 
+bool alters_with(const Ddl& statement, std::initializer_list<std::string_view> words) {
+  return statement.alters_table() && !statement.says("SUPPLEMENTAL") &&
+         std::ranges::any_of(words, std::bind_front(&Ddl::says, &statement));
+}
+
 }  // namespace
 
 DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlFacts& facts) {
@@ -43,16 +48,21 @@ DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlF
   return {};
 }
 
-DdlOutcome outcome_of_statement(const Ddl& statement, bool already) {
+DdlOutcome outcome_of_past_statement(const Ddl& statement, bool has_had_changes) {
   if (statement.truncates_table()) return {.truncates = true};
-  if (!statement.alters_table()) return {};
-  if (!already) return {.doubt = "it was altered, and the redo does not tell how the dictionary changed"};
-  if (statement.says("DROP") || statement.says("EXCHANGE") || statement.says("TRUNCATE") ||
-      statement.says("INCLUDING"))
-    return {
-        .doubt =
-            "it was altered before the dictionary was read, so its earlier changes may have been misread"};
-  return {};
+  if (!has_had_changes || !alters_with(statement, {"DROP", "EXCHANGE", "TRUNCATE", "INCLUDING", "PRIMARY"}))
+    return {};
+  return {.doubt =
+              "it was altered before the dictionary was read, so its earlier changes may have been misread"};
+}
+
+DdlOutcome outcome_of_lone_statement(const Ddl& statement) {
+  if (statement.truncates_table()) return {.truncates = true};
+  if (!statement.drops_table() &&
+      !alters_with(statement, {"ADD", "DROP", "MODIFY", "RENAME", "UNUSED", "EXCHANGE", "TRUNCATE", "SPLIT",
+                               "MERGE", "COALESCE", "MOVE", "PRIMARY"}))
+    return {};
+  return {.doubt = "it was altered or dropped, and the redo does not tell how the dictionary changed"};
 }
 
 }  // namespace tc::oracle

@@ -28,8 +28,9 @@ struct DdlFacts {
 
 /// For a transaction that changed what the dictionary has of the table.
 [[nodiscard]] DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlFacts& facts);
-/// For a statement on the table of which the dictionary tells nothing: it is `already` of a later time, or
-/// else the redo lacks the changes to it.
-[[nodiscard]] DdlOutcome outcome_of_statement(const Ddl& statement, bool already);
+/// For a statement on the table that the dictionary already shows, as it is of a later time.
+[[nodiscard]] DdlOutcome outcome_of_past_statement(const Ddl& statement, bool has_had_changes);
+/// For one whose changes to the dictionary the redo lacks.
+[[nodiscard]] DdlOutcome outcome_of_lone_statement(const Ddl& statement);
 
 }  // namespace tc::oracle

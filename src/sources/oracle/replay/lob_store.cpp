@@ -17,6 +17,10 @@ void LobStore::Block::append_to(std::string& to) const {
 void LobStore::add(ObjectId table, Dba block, const LobData& data, std::uint64_t serial) {
   Block next{.id = data.id, .page = data.page, .serial = serial};
   std::string earlier;
+  const auto page = data.id && data.page ? pages_.find({*data.id, *data.page}) : pages_.end();
+  if (const auto old = blocks_.find({table, page == pages_.end() ? block : page->second});
+      old != blocks_.end() && old->second.id == data.id)
+    next.replaced = old->second.serial;
   if (const auto known = blocks_.find({table, block}); known != blocks_.end() && !data.id) {
     // Of a write into its midst, the old rest is known only if it goes up to the end.
     if (data.offset + data.bytes.size() < known->second.size && data.offset > 0) return spoil(table, block);
@@ -39,37 +43,48 @@ void LobStore::add(ObjectId table, Dba block, const LobData& data, std::uint64_t
   if (data.id && data.page) pages_[{*data.id, *data.page}] = block;
 }
 
+void LobStore::forget(std::pair<ObjectId, Dba> key) {
+  const auto node = blocks_.extract(key);
+  if (!node) return;
+  const auto page = pages_.find({node.mapped().id.value_or(LobId()), node.mapped().page.value_or(0)});
+  if (page != pages_.end() && page->second == key.second) pages_.erase(page);
+}
+
+void LobStore::forget_used() {
+  if (used_.empty()) return;
+  for (const auto& key : std::exchange(used_, {})) forget(key);
+  if (blocks_.empty()) generations_.clear();
+}
+
 void LobStore::forget_before(std::uint64_t serial) {
   while (!generations_.empty() && generations_.front().last_serial < serial) {
     for (const auto& key : generations_.front().blocks) {
       const auto found = blocks_.find(key);
-      if (found == blocks_.end() || found->second.spool != &generations_.front().bytes) continue;
-      const Block& block = found->second;
-      if (const auto page = pages_.find({block.id.value_or(LobId()), block.page.value_or(0)});
-          page != pages_.end() && page->second == key.second)
-        pages_.erase(page);
-      blocks_.erase(found);
+      if (found != blocks_.end() && found->second.spool == &generations_.front().bytes) forget(key);
     }
     generations_.pop_front();
     if (generations_.empty()) pages_.clear();
   }
 }
 
-const LobStore::Block* LobStore::find(ObjectId table, Dba block, const LobId& id, std::uint64_t since) const {
+const LobStore::Block* LobStore::find(ObjectId table, Dba block, const LobId& id) {
   const auto found = blocks_.find({table, block});
-  const bool fits =
-      found != blocks_.end() && found->second.serial >= since && found->second.id.value_or(id) == id;
-  return fits ? &found->second : nullptr;
+  if (found == blocks_.end()) return nullptr;
+  const Block& known = found->second;
+  const bool may_be_undone = known.replaced >= since_ && known.serial < last_rollback_;
+  if (known.serial < since_ || known.id.value_or(id) != id || may_be_undone) return nullptr;
+  used_.emplace_back(table, block);
+  return &known;
 }
 
-bool LobStore::read(ObjectId table, const Locator& locator, std::uint64_t since, std::string& to) const {
+bool LobStore::read(ObjectId table, const Locator& locator, std::string& to) {
   recycle(to, kMiB);
-  if (locator.form == Locator::Form::pages) return read_pages(table, locator, since, to);
+  if (locator.form == Locator::Form::pages) return read_pages(table, locator, to);
   if (locator.form != Locator::Form::extents || locator.bytes > kLargestLobBytes) return false;
   std::size_t full_size = 0;
   for (const Locator::Extent& extent : locator.extents) {
     for (std::uint32_t at = 0; at < extent.blocks && to.size() < locator.bytes; ++at) {
-      const Block* block = find(table, extent.first + at, locator.id, since);
+      const Block* block = find(table, extent.first + at, locator.id);
       if (block == nullptr) return false;
       block->append_to(to);
       full_size = std::max(full_size, block->size);
@@ -81,15 +96,14 @@ bool LobStore::read(ObjectId table, const Locator& locator, std::uint64_t since,
   return true;
 }
 
-bool LobStore::read_pages(ObjectId table, const Locator& locator, std::uint64_t since,
-                          std::string& to) const {
+bool LobStore::read_pages(ObjectId table, const Locator& locator, std::string& to) {
   const std::uint64_t count = std::uint64_t{locator.full_pages} + (locator.bytes > 0 ? 1 : 0);
   std::uint32_t page = 0;
   for (std::uint64_t at = 0; at < count; ++at, ++page) {
     const auto indexed = pages_.find({locator.id, page});
     if (at >= locator.extents.size() && indexed == pages_.end()) return false;
-    const Block* block = find(
-        table, at < locator.extents.size() ? locator.extents[at].first : indexed->second, locator.id, since);
+    const Block* block =
+        find(table, at < locator.extents.size() ? locator.extents[at].first : indexed->second, locator.id);
     if (block == nullptr || !block->page || (at > 0 && block->page != page) || to.size() > kLargestLobBytes)
       return false;
     page = *block->page;

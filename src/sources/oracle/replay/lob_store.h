@@ -24,14 +24,23 @@ class LobStore {
   void spoil(ObjectId table, Dba block) { blocks_.erase({table, block}); }
   void forget_before(std::uint64_t serial);
 
-  /// Replaces `to` with the content, if all of it was written from `since` on.
-  [[nodiscard]] bool read(ObjectId table, const Locator& locator, std::uint64_t since, std::string& to) const;
+  /// For the transaction that is to be read: the serials of its start and its last partial rollback.
+  void begin_reading(std::uint64_t since, std::uint64_t last_rollback) {
+    since_ = since;
+    last_rollback_ = last_rollback;
+  }
+  /// Replaces `to` with the content, if that transaction has written all of it.
+  [[nodiscard]] bool read(ObjectId table, const Locator& locator, std::string& to);
+  /// The blocks that were read are needed no more.
+  void forget_used();
 
  private:
   struct Block {
     std::optional<LobId> id;
     std::optional<std::uint32_t> page;
     std::uint64_t serial = 0;
+    /// That of an earlier version, which a rollback may have brought back.
+    std::uint64_t replaced = 0;
     const Spool* spool = nullptr;
     std::uint64_t offset = 0;
     std::size_t size = 0;
@@ -45,11 +54,14 @@ class LobStore {
     std::vector<std::pair<ObjectId, Dba>> blocks;
   };
 
-  [[nodiscard]] const Block* find(ObjectId table, Dba block, const LobId& id, std::uint64_t since) const;
-  [[nodiscard]] bool read_pages(ObjectId table, const Locator& locator, std::uint64_t since,
-                                std::string& to) const;
+  void forget(std::pair<ObjectId, Dba> key);
+  [[nodiscard]] const Block* find(ObjectId table, Dba block, const LobId& id);
+  [[nodiscard]] bool read_pages(ObjectId table, const Locator& locator, std::string& to);
 
   SpoolBudget& budget_;
+  std::uint64_t since_ = 0;
+  std::uint64_t last_rollback_ = 0;
+  std::vector<std::pair<ObjectId, Dba>> used_;
   std::deque<Generation> generations_;
   absl::flat_hash_map<std::pair<ObjectId, Dba>, Block> blocks_;
   absl::flat_hash_map<std::pair<LobId, std::uint32_t>, Dba> pages_;

@@ -25,14 +25,25 @@ bool writes_rows(RowOp op) {
 void Recorder::apply(const Record& record, OnCommit on_commit) try {
   record_ = &record;
   ++serial_;
+  has_undo_ = false;
   if (!early_loads_.empty() && record.position() > start_) doubt_early_loads();
   for (std::string_view rest = record.write.write.vectors(record.ref); !rest.empty();) {
     const Vector vector(rest, record.write.write.dialect());
-    const std::uint16_t ours = catalog_.dictionary().facts.container;
-    if (ours == 0 || vector.container() == ours) take(vector, rest, on_commit);
+    if (is_ours(vector)) take(vector, rest, on_commit);
   }
 } catch (const Malformed& fault) {
   throw record.damaged(fault.what());
+}
+
+bool Recorder::is_ours(const Vector& vector) {
+  const std::uint16_t container = vector.container();
+  const std::uint16_t ours = catalog_.dictionary().facts.container;
+  if (container == 0 || ours != 0) return container == 0 || container == ours;
+  if (only_container_ == 0) only_container_ = container;
+  if (container == only_container_) return true;
+  throw Error(ErrorKind::needs_operator,
+              record_->damaged("it has changes of several containers, and the dictionary names none").what(),
+              "Give a dictionary that was read in the pluggable database, with its \"con-id\".");
 }
 
 void Recorder::take(const Vector& vector, std::string_view& rest, OnCommit on_commit) {
@@ -57,11 +68,10 @@ void Recorder::take(const Vector& vector, std::string_view& rest, OnCommit on_co
     case Opcode::loaded_block:
       return take_loaded_block(vector, on_commit);
     case Opcode::unlogged_blocks:
-      pass_over(vector.data_object());
       if (const Subject* subject = catalog_.of_data_object(vector.data_object());
           subject != nullptr && subject->table != nullptr)
-        doubt_all(*subject->table, "rows were loaded with NOLOGGING", on_commit);
-      return;
+        return doubt_all(*subject->table, "rows were loaded with NOLOGGING", on_commit);
+      return take_unknown_load(vector.data_object(), on_commit);
     case Opcode::ddl: {
       Transaction& transaction = open(Ddl::xid_of(vector));
       return Ddl::add(vector, transaction.statements);
@@ -125,10 +135,11 @@ void Recorder::end(const Vector& vector, OnCommit on_commit) {
   }
   close(at);
   last_end_ = serial_;
+  lobs_.forget_used();
   lobs_.forget_before(open_.empty() ? serial_ : open_.front().serial);
 }
 
-void Recorder::take_undo(const Vector& undo, std::string_view& rest) {
+void Recorder::take_undo(const Vector& undo, std::string_view rest) {
   const Dialect& dialect = undo.dialect();
   Fields fields = undo.fields();
   const Xid xid = dialect.xid(fields.next(), 8);
@@ -137,14 +148,12 @@ void Recorder::take_undo(const Vector& undo, std::string_view& rest) {
   const Subject* subject = catalog_.of_object(entry.object);
   const bool is_indexed =
       subject != nullptr && subject->table != nullptr && subject->table->is_index_organized;
+  // Also if it is not captured, as a table in the same cluster can be.
+  has_undo_ = entry.kind == Opcode::row_undo || entry.kind == Opcode::index_undo;
   if (subject == nullptr && entry.kind == Opcode::row_undo) pass_over(entry.object);
   if (subject == nullptr ||
-      (entry.kind != (is_indexed ? Opcode::index_undo : Opcode::row_undo) && !entry.is_fragment())) {
-    // A table in the same cluster can be captured.
-    if (entry.kind == Opcode::row_undo && !rest.empty() && byte_at(rest, 0) == kRowLayer)
-      Vector(rest, dialect);
+      (entry.kind != (is_indexed ? Opcode::index_undo : Opcode::row_undo) && !entry.is_fragment()))
     return;
-  }
 
   Transaction& transaction = open(xid);
   if (entry.is_fragment()) {
@@ -165,7 +174,7 @@ void Recorder::take_undo(const Vector& undo, std::string_view& rest) {
     }
     change = Vector(after, dialect);
   } while (change.layer() != (is_indexed ? kIndexLayer : kRowLayer) || change.opcode() == Opcode::lob_marker);
-  paired_ = change.fields().bytes().data();
+
   if (change.is_encrypted()) return;
 
   try {
@@ -194,7 +203,7 @@ void Recorder::take_undo(const Vector& undo, std::string_view& rest) {
 }
 
 void Recorder::take_change(const Vector& change, std::string_view& rest) {
-  if (std::exchange(paired_, nullptr) == change.fields().bytes().data()) return;
+  if (std::exchange(has_undo_, false) && !starts_with_undone(rest)) return;
   if (starts_with_undone(rest)) {
     if (const Vector undone(rest, change.dialect()); !undone.is_encrypted()) undo_change(undone, &change);
     return;
@@ -214,6 +223,7 @@ void Recorder::undo_change(const Vector& undone, const Vector* reverse) {
   const auto found = by_seat_.find(Xid{.segment = undone.undo_segment(), .slot = entry.slot}.seat());
   if (found == by_seat_.end()) return;
   Transaction& transaction = *found->second;
+  transaction.last_rollback = serial_;
   const auto trouble = [&](ObjectId object, const char* what, bool is_malformed) {
     transaction.add({.object = object,
                      .spot = transaction.spot_of(*record_),
@@ -253,22 +263,31 @@ void Recorder::pop_change(Transaction& transaction, const Transaction::Top& top)
   const std::string bytes =
       table != nullptr && !table->lob_segments.empty() ? transaction.entries.bytes(top) : "";
   transaction.entries.pop(top);
-  // A LOB's writes go with the change to its locator.
+  // A LOB's writes go with the change that brought it into its row.
+  const auto was_brought = [&](const std::string& id) {
+    return bytes.find(id, top.first_size) != std::string::npos &&
+           !std::string_view(bytes).substr(0, top.first_size).contains(id);
+  };
   while (!bytes.empty()) {
     const auto below = transaction.entries.top();
-    if (!below || below->kind != Entry::Kind::lob_write || !bytes.contains(transaction.entries.bytes(*below)))
+    if (!below || below->kind != Entry::Kind::lob_write || !was_brought(transaction.entries.bytes(*below)))
       return;
     transaction.entries.pop(*below);
   }
 }
 
+void Recorder::note_lob_write(Xid xid, ObjectId object, const LobId& id) {
+  Transaction& transaction = open(xid);
+  const auto top = transaction.entries.top();
+  if (top && top->kind == Entry::Kind::lob_write && transaction.entries.bytes(*top) == bytes_of(id)) return;
+  transaction.push({.object = object, .spot = transaction.spot_of(*record_), .kind = Entry::Kind::lob_write},
+                   bytes_of(id), {});
+}
+
 void Recorder::take_lob_marker(const Vector& vector) {
   const std::optional<LobMarker> marker = LobMarker::of(vector);
-  if (!marker || catalog_.of_object(marker->object) == nullptr) return;
-  Transaction& transaction = open(marker->xid);
-  transaction.push(
-      {.object = marker->object, .spot = transaction.spot_of(*record_), .kind = Entry::Kind::lob_write},
-      bytes_of(marker->id), {});
+  if (marker && catalog_.of_object(marker->object) != nullptr)
+    note_lob_write(marker->xid, marker->object, marker->id);
 }
 
 void Recorder::take_lob_data(const Vector& vector, std::string_view rest) {
@@ -276,7 +295,9 @@ void Recorder::take_lob_data(const Vector& vector, std::string_view rest) {
   const Subject* subject = catalog_.of_lob_segment(data ? data->data_object : vector.data_object());
   if (subject == nullptr) return;
   if (starts_with_undone(rest)) return lobs_.spoil(subject->table->object, vector.block());
-  if (data) lobs_.add(subject->table->object, vector.block(), *data, serial_);
+  if (!data) return;
+  lobs_.add(subject->table->object, vector.block(), *data, serial_);
+  if (data->id && find(data->xid) != nullptr) note_lob_write(data->xid, subject->table->object, *data->id);
 }
 
 void Recorder::take_loaded_block(const Vector& vector, OnCommit on_commit) {
@@ -285,7 +306,7 @@ void Recorder::take_loaded_block(const Vector& vector, OnCommit on_commit) {
     return take_lob_data(vector, {});
   const ObjectId data_object = block.is_data() ? block.data_object() : vector.data_object();
   const Subject* subject = catalog_.of_data_object(data_object);
-  if (subject == nullptr || subject->table == nullptr) return pass_over(data_object);
+  if (subject == nullptr || subject->table == nullptr) return take_unknown_load(data_object, on_commit);
   const Table& table = *subject->table;
   if (!block.is_data() || table.is_index_organized)
     return doubt_all(table, "a block was loaded that cannot be decoded", on_commit);
@@ -313,6 +334,14 @@ void Recorder::doubt_early_loads() {
       if (transaction.serial > serial) break;
       transaction.add({.object = load.second, .spot = transaction.spot_of(*record_), .what = kUnnamedLoad});
     }
+  }
+}
+
+void Recorder::take_unknown_load(ObjectId data_object, OnCommit on_commit) {
+  pass_over(data_object);
+  for (const ObjectId object : displaced_) {
+    if (const Table* table = catalog_.table_of(object); table != nullptr && !table->segments.empty())
+      doubt_all(*table, "rows were loaded into a segment that may be its new one", on_commit);
   }
 }
 

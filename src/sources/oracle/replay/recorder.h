@@ -27,7 +27,9 @@ class Recorder {
 
   /// From where all that is still open can be read again.
   [[nodiscard]] const Cursor& cursor() { return open_.empty() ? merger_.cursor() : open_.front().cursor; }
-  [[nodiscard]] const LobStore& lobs() const { return lobs_; }
+  [[nodiscard]] LobStore& lobs() { return lobs_; }
+  /// The table has a segment that the dictionary does not know.
+  void displace(const Table& table) { displaced_.insert(table.object); }
   /// Whether rows were written into that object or data object while it was not captured.
   [[nodiscard]] bool has_passed_over(ObjectId object) const { return passed_over_.contains(object); }
 
@@ -36,9 +38,11 @@ class Recorder {
 
   /// These may take the next vector off `rest` too.
   void take(const Vector& vector, std::string_view& rest, OnCommit on_commit);
-  void take_undo(const Vector& undo, std::string_view& rest);
+
   void take_change(const Vector& change, std::string_view& rest);
 
+  [[nodiscard]] bool is_ours(const Vector& vector);
+  void take_undo(const Vector& undo, std::string_view rest);
   [[nodiscard]] Transaction& open(Xid xid);
   [[nodiscard]] Transaction* find(Xid xid);
   void end(const Vector& vector, OnCommit on_commit);
@@ -46,6 +50,8 @@ class Recorder {
   void undo_change(const Vector& undone, const Vector* reverse);
   void pop_change(Transaction& transaction, const Transaction::Top& top);
   void take_lob_data(const Vector& vector, std::string_view rest);
+  void note_lob_write(Xid xid, ObjectId object, const LobId& id);
+  void take_unknown_load(ObjectId data_object, OnCommit on_commit);
   void take_lob_marker(const Vector& vector);
   void take_loaded_block(const Vector& vector, OnCommit on_commit);
   void doubt_all(const Table& table, const char* why, OnCommit on_commit);
@@ -61,8 +67,10 @@ class Recorder {
   Position start_;
   LobStore lobs_;
   const Record* record_ = nullptr;
-  /// The change whose undo was just taken.
-  const char* paired_ = nullptr;
+  /// For the next change in the record.
+  bool has_undo_ = false;
+  std::uint16_t only_container_ = 0;
+  std::set<ObjectId> displaced_;
   std::uint64_t serial_ = 0;
   /// The oldest first.
   Open open_;

@@ -37,21 +37,15 @@ Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, Replay
       rules_(rules),
       sink_(sink),
       recorder_(catalog, merger, budget, rules.start),
-      sender_(
-          catalog, recorder_.lobs(), rules.is_listing,
-          {.admit =
-               [this](const Table& table) {
-                 if (muted_.contains(table.object) && scn_of(commit_.position) <= catalog_.dictionary().scn)
-                   return false;
-                 host_.before_change(table, sink_);
-                 return true;
-               },
-           .on_change = [this](const Change& change) { sink_.change(commit_.txn, change); },
-           .on_dictionary_change =
-               [this](Sys table, const RowChange& change) {
-                 if (scn_of(commit_.position) > catalog_.dictionary().scn) catalog_.apply(table, change);
-               }}),
-      position_(rules.start) {
+      sender_(catalog, recorder_.lobs(), rules.is_listing,
+              {.admit = [this](const Table& table) { return admits(table); },
+               .on_change = [this](const Change& change) { sink_.change(commit_.txn, change); },
+               .on_dictionary_change =
+                   [this](Sys table, const RowChange& change) {
+                     if (!is_before_dictionary()) catalog_.apply(table, change);
+                   }}),
+      position_(rules.start),
+      is_first_start_(stored.empty() && (rules.is_listing || catalog.dictionary().is_from_file)) {
   for (const TableRecord& record : stored) lineages_[record.name] = record.lineage;
   send_tables();
   rules_.is_dictionary_exact = true;
@@ -116,6 +110,8 @@ void Replayer::commit(Transaction& transaction, const Record& record, const Vect
              .txn = transaction.xid.number(),
              .time_us = seconds.value_or(clock - catalog_.dictionary().facts.host_offset_seconds) *
                         kMicrosecondsPerSecond};
+  is_reloading_ =
+      !transaction.loaded.empty() && std::ranges::any_of(transaction.statements, &Ddl::alters_table);
   sender_.send(transaction);
   const bool is_ddl = transaction.has_dictionary_changes || !transaction.statements.empty();
   const bool has_new_tables = is_ddl && follow_dictionary(transaction);
@@ -217,15 +213,45 @@ void Replayer::judge_change(const TableChange& change, Transaction& transaction)
 }
 
 void Replayer::judge_statements(const Transaction& transaction, std::span<const TableChange> changes) {
-  const bool already = scn_of(commit_.position) <= catalog_.dictionary().scn;
   for (const Ddl& statement : transaction.statements) {
+    if (is_before_dictionary()) {
+      judge_past_statement(statement);
+      continue;
+    }
+    if (statement.creates_table() && !catalog_.can_follow())
+      log::warning(std::format("A table is created at SCN {}, and is not replicated. {}",
+                               scn_of(commit_.position), kCannotFollow));
     const Table* table = catalog_.table_of(statement.object());
-    if (table == nullptr || catalog_.problem(*table) || (already && muted_.contains(table->object)) ||
+    if (table == nullptr || catalog_.problem(*table) ||
         std::ranges::any_of(changes, [&](const TableChange& change) { return change.after.get() == table; }))
       continue;
-    if (already || !transaction.has_dictionary_changes || statement.truncates_table())
-      act(*table, outcome_of_statement(statement, already));
+    if (statement.truncates_table() && !transaction.has_dictionary_changes) recorder_.displace(*table);
+    if (!transaction.has_dictionary_changes || statement.truncates_table())
+      act(*table, outcome_of_lone_statement(statement));
   }
+}
+
+void Replayer::judge_past_statement(const Ddl& statement) {
+  const auto judge = [&](const Table& table) {
+    if (catalog_.problem(table) || muted_.contains(table.object)) return;
+    act(table, outcome_of_past_statement(statement, !is_first_start_ || changed_.contains(table.object)));
+  };
+  const Table* own = catalog_.table_of(statement.object());
+  if (own != nullptr) judge(*own);
+  if (!statement.says("EXCHANGE")) return;
+  for (const TablePtr& table : catalog_.tables() | std::views::values) {
+    if (table.get() != own && statement.may_name(table->name().table)) judge(*table);
+  }
+}
+
+bool Replayer::admits(const Table& table) {
+  if (is_before_dictionary()) {
+    // What DDL loads into a segment that the dictionary already knows is rows that the table had.
+    if (muted_.contains(table.object) || is_reloading_) return false;
+    changed_.insert(table.object);
+  }
+  host_.before_change(table, sink_);
+  return true;
 }
 
 void Replayer::judge_troubles(const Transaction& transaction) {

@@ -58,6 +58,12 @@ class Replayer {
   [[nodiscard]] bool follow_dictionary(Transaction& transaction);
   void judge_change(const TableChange& change, Transaction& transaction);
   void judge_statements(const Transaction& transaction, std::span<const TableChange> changes);
+  void judge_past_statement(const Ddl& statement);
+  [[nodiscard]] bool admits(const Table& table);
+  /// The dictionary is of a later time than the commit that is being given.
+  [[nodiscard]] bool is_before_dictionary() const {
+    return commit_.position.high <= catalog_.dictionary().scn;
+  }
   void judge_troubles(const Transaction& transaction);
   void act(const Table& table, const DdlOutcome& outcome);
   void doubt(const Table& table, const std::string& why);
@@ -72,6 +78,10 @@ class Replayer {
   Recorder recorder_;
   RowSender sender_;
   Position position_;
+  /// Then `changed_` has all tables that have had changes from before the dictionary.
+  bool is_first_start_;
+  absl::flat_hash_set<ObjectId> changed_;
+  bool is_reloading_ = false;
   /// The commit that is being given.
   Commit commit_;
   std::vector<SchemaNumber> unreadable_;

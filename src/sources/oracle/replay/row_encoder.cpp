@@ -56,7 +56,7 @@ bool RowEncoder::append_new_lob(const Table& table, const StoredColumn& column, 
                                 std::string& to) {
   const Locator locator(stored);
   const bool is_in_row = locator.form == Locator::Form::in_row;
-  if (!is_in_row && !lobs_.read(table.object, locator, since_, content_)) return false;
+  if (!is_in_row && !lobs_.read(table.object, locator, content_)) return false;
   append_value(column, is_in_row ? locator.content : content_, to);
   written_lobs_.push_back(locator.id);
   return true;

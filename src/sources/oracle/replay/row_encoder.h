@@ -21,10 +21,13 @@ class RowEncoder {
   };
 
   /// `lobs` must outlive it.
-  explicit RowEncoder(const LobStore& lobs) : lobs_(lobs) {}
+  explicit RowEncoder(LobStore& lobs) : lobs_(lobs) {}
 
-  /// Only the blocks of LOBs that were written from there on count.
-  void begin_transaction(std::uint64_t serial) { since_ = serial; }
+  /// As LobStore::begin_reading.
+  void begin_transaction(std::uint64_t since, std::uint64_t last_rollback) {
+    lobs_.begin_reading(since, last_rollback);
+    written_lobs_.clear();
+  }
   /// Both replace `to`. With `nulls_unknown`, a value that is not known is NULL and not unchanged.
   Lacks encode_before(const Table& table, const RowChange& change, bool nulls_unknown, std::string& to);
   Lacks encode_after(const Table& table, const RowChange& change, std::string& to);
@@ -38,8 +41,7 @@ class RowEncoder {
   [[nodiscard]] bool append_new_lob(const Table& table, const StoredColumn& column, std::string_view stored,
                                     std::string& to);
 
-  const LobStore& lobs_;
-  std::uint64_t since_ = 0;
+  LobStore& lobs_;
   std::string content_;
   std::vector<LobId> written_lobs_;
 };

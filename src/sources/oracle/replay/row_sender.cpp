@@ -27,7 +27,7 @@ KeyOrder::Hash hash_of_key(const Table& table, const RowImage& row) {
 
 }  // namespace
 
-RowSender::RowSender(const Catalog& catalog, const LobStore& lobs, bool is_listing, Outlets outlets)
+RowSender::RowSender(const Catalog& catalog, LobStore& lobs, bool is_listing, Outlets outlets)
     : catalog_(catalog),
       is_listing_(is_listing),
       outlets_(std::move(outlets)),
@@ -48,7 +48,7 @@ void RowSender::add_trouble(const Entry& entry, std::string what, bool is_malfor
 void RowSender::send(Transaction& transaction) {
   transaction_ = &transaction;
   tables_.clear();
-  encoder_.begin_transaction(transaction.serial);
+  encoder_.begin_transaction(transaction.serial, transaction.last_rollback);
   order_.begin(transaction.has_inserts && transaction.has_other_changes);
   transaction.entries.consume([&](const Entry& entry, std::string_view bytes) {
     entry_ = entry;

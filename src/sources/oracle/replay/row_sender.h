@@ -23,7 +23,7 @@ class RowSender {
 
   /// Both must outlive it. A listing takes changes as they were logged, even if they do not tell which row
   /// they hit.
-  RowSender(const Catalog& catalog, const LobStore& lobs, bool is_listing, Outlets outlets);
+  RowSender(const Catalog& catalog, LobStore& lobs, bool is_listing, Outlets outlets);
 
   /// What it cannot send, it adds to the transaction's troubles.
   void send(Transaction& transaction);

@@ -8,6 +8,7 @@ void Transaction::reset() {
   entries.clear();
   logs_.clear();
   has_begun = has_inserts = has_other_changes = has_dictionary_changes = false;
+  last_rollback = 0;
   cursor.reset();
   fragments.clear();
   statements.clear();

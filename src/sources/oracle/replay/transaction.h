@@ -80,6 +80,8 @@ class Transaction {
   bool has_begun = false;
   /// Counts the records before its first.
   std::uint64_t serial = 0;
+  /// The serial of its last partial rollback.
+  std::uint64_t last_rollback = 0;
   Cursor cursor;
   bool has_inserts = false;
   bool has_other_changes = false;

@@ -1,0 +1,225 @@
+"""Oracle from files, where the logs and the dictionary do not line up, or tell only part of a change."""
+
+import json
+import random
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tests.system.support.files import POSTGRES
+from tests.system.support.instance import Json
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind
+from tests.system.support.oracle.database import Database
+from tests.system.support.oracle.framing import V11, Format
+from tests.system.support.oracle.replica import Archive, Replica
+from tests.system.support.oracle.tables import Column
+from tests.system.support.oracle.transaction import Style, Transaction
+from tests.system.support.oracle.values import BLOB, number, varchar2
+from tests.system.support.oracle_live.shop import Shop
+
+ID = Column("ID", number(9))
+COLUMNS = [ID, Column("NAME", varchar2(20))]
+PAGE = 8132
+
+
+def commit(database: Database, work: Callable[[Transaction], Any], thread: int = 1) -> Any:
+    transaction = database.begin(thread)
+    result = work(transaction)
+    transaction.commit()
+    return result
+
+
+def edit(path: Path, change: Callable[[Json], object]) -> None:
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+def assert_refused(archive: Archive, words: str, **source: object) -> None:
+    outcome = archive.list_all(**source)
+    assert outcome.code == 1
+    assert words in outcome.stderr
+
+
+def test_a_pipeline_starts_where_all_threads_have_logs(lab: Lab, tmp_path: Path) -> None:
+    database = Database(tmp_path, threads=2)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    row = commit(database, lambda work: work.insert(table, {"ID": 1}))
+    commit(database, lambda work: work.delete(table, row), thread=2)
+    database.threads[2].switch()
+    database.threads[2].archive()
+    for copy in database.threads[2].archived:
+        copy.path.unlink(missing_ok=True)
+    commit(database, lambda work: work.insert(table, {"ID": 2}), thread=2)
+    Replica(lab, POSTGRES, archive).catch_up()
+
+
+def test_run_once_names_the_thread_that_holds_changes_back(lab: Lab, tmp_path: Path) -> None:
+    database = Database(tmp_path, threads=2)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    replica = Replica(lab, POSTGRES, Archive(database))
+    database.switch()
+    commit(database, lambda work: work.insert(table, {"ID": 1}))
+    database.threads[1].switch()
+    database.threads[1].archive()
+    assert "the logs of thread 2 reach no further" in replica.pipeline.once().stderr
+    assert replica.rows("T") == []
+
+
+def test_a_removed_thread_holds_nothing_back(lab: Lab) -> None:
+    shop = Shop(lab, threads=2)
+    removed = shop.database.threads[2]
+    removed.heartbeat()
+    removed.close(disable=True)
+    removed.archive()
+    for copy in removed.archived:
+        copy.path.unlink()
+    removed.archived.clear()
+    removed.groups = []
+    shop.thread.heartbeat()
+    table = shop.ddl.create_table("T", COLUMNS, ["ID"])
+    instance = shop.pipeline.start()
+    # Longer than a missing log is waited for.
+    for key in range(14):
+        with shop.database.lock:
+            commit(shop.database, lambda work, key=key: work.insert(table, {"ID": key}))
+        time.sleep(0.5)
+    shop.wait_equal(instance)
+
+
+def test_a_move_before_the_dictionary_adds_no_rows(tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, [])
+    archive = Archive(database)
+    commit(database, lambda work: work.insert(table, {"ID": 1}))
+    database.ddl.move(table)
+    database.write_dictionary()
+    assert [line["after"]["ID"] for line in archive.changes()] == [1]
+
+
+def test_a_key_from_before_the_dictionary_is_not_applied_to_earlier_changes(tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, [])
+    archive = Archive(database)
+    commit(database, lambda work: work.insert(table, {"ID": 1}))
+    database.ddl.set_key(table, ["ID"])
+    database.write_dictionary()
+    assert_refused(archive, "altered before the dictionary was read")
+
+
+def test_an_exchange_before_the_dictionary_counts_for_both_tables(tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    parted = database.ddl.create_table("P", COLUMNS, ["ID"], partitions=2)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    commit(database, lambda work: work.insert(table, {"ID": 1}))
+    database.ddl.exchange_partition(parted, 0, table)
+    database.write_dictionary()
+    assert_refused(archive, "what became of APP.T", tables=["APP.T"])
+
+
+def test_ddl_that_leaves_the_rows_alone_stops_nothing(tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    with database.ddl._alter(table, "DROP CONSTRAINT C1"):
+        pass
+    database.write_dictionary()
+    commit(database, lambda work: work.insert(table, {"ID": 1}))
+    with database.ddl._alter(table, "ENABLE ALL TRIGGERS"):
+        pass
+    assert len(archive.changes()) == 1
+
+
+@pytest.mark.parametrize("case", ["in the next transaction", "before a savepoint", "rolled back"])
+def test_a_lob_that_is_written_in_place_is_not_guessed(tmp_path: Path, case: str) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", [ID, Column("B", BLOB, is_basic_file=True)], ["ID"])
+    archive = Archive(database)
+    work = database.begin()
+    row = work.insert(table, {"ID": 1, "B": b"a" * PAGE * 14}, Style.PLAIN)
+    if case != "rolled back":
+        work.commit()
+        work = database.begin()
+    savepoint = work.savepoint()
+    work.lock(table, row)
+    lob, segment, journal = table.live[row].cells[1][10:20], table.segments[0], work.journal
+    home = segment.lobs[table.columns[1].id]
+    opening, closing = journal.vectors.lob_write(lob, (segment.object, 2), 10)
+    journal.write(opening)
+    journal.write(journal.vectors.lob_page(home, home.whole_block(), lob, 13, b"Z" * PAGE))
+    journal.write(closing)
+    if case == "before a savepoint":
+        savepoint = work.savepoint()
+        work.delete(table, row, Style.PLAIN)
+    if case != "in the next transaction":
+        work.roll_back_to(savepoint)
+    work.commit()
+    assert_refused(archive, "LOB")
+
+
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_ddl_is_not_missed_for_a_dictionary_that_cannot_follow_it(tmp_path: Path, is_dropped: bool) -> None:
+    def leave_out_sys(content: Json) -> None:
+        own = {row["obj"] for row in content["sys-obj"] if row["owner"] == 0}
+        for key in ("sys-obj", "sys-tab", "sys-col"):
+            content[key] = [row for row in content[key] if row["obj"] not in own]
+
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    edit(archive.dictionary, leave_out_sys)
+    if is_dropped:
+        database.ddl.drop_table(table)
+    else:
+        database.ddl.truncate(table)
+        commit(database, lambda work: work.load(table, [{"ID": 2}]))
+    assert_refused(archive, "APP.T")
+
+
+def test_logs_without_containers_belong_to_any(tmp_path: Path) -> None:
+    database = Database(tmp_path, Format(V11))
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    edit(archive.dictionary, lambda content: content.update({"con-id": 3}))
+    commit(database, lambda work: work.insert(table, {"ID": 1}))
+    archive.assert_listed()
+
+
+def test_several_containers_need_a_dictionary_that_names_one(tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    edit(archive.dictionary, lambda content: content.pop("con-id"))
+    work = database.begin()
+    work.insert(table, {"ID": 1})
+    other, its_table = database.begin_elsewhere(work, table)
+    other.insert(its_table, {"ID": 2})
+    work.commit()
+    other.rollback()
+    assert_refused(archive, "several containers")
+
+
+def test_a_kill_amid_a_lake_s_schema_change_takes_no_copy(lab: Lab, tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    replica = Replica(lab, Kind.MERGE, Archive(database))
+    for key in range(60):
+        commit(database, lambda work, key=key: work.insert(table, {"ID": key}))
+        if key % 2:
+            database.ddl.add_column(table, Column(f"C{key}", number(4)), key)
+        else:
+            database.ddl.rename_column(table, table.columns[1].name, f"R{key}")
+    database.switch()
+    pauses = random.Random(3)
+    for _ in range(15):
+        instance = replica.pipeline.start()
+        time.sleep(pauses.uniform(0.12, 0.3))
+        instance.process.kill()
+        instance.process.wait()
+    replica.catch_up()
