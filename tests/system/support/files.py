@@ -56,7 +56,8 @@ class FileReplica(ABC):
     def has(self, table: str) -> bool:
         if isinstance(self.pipeline, Lake):
             return bool(self.pipeline.entry(table, self._schema))
-        return bool(self.pipeline.target.value(f"""select to_regclass('"{self._schema}"."{table}"')"""))
+        name = sql.Literal(sql.Identifier(self._schema, table).as_string())
+        return bool(self.pipeline.target.value(f"select to_regclass({name.as_string()})"))
 
     def rows(self, table: str) -> list[Row]:
         assert self.has(table), f"the target lacks {table}"
