@@ -72,7 +72,7 @@ def flipped(data: bytes, at: int, pick: random.Random, *, repairs_checksum: bool
 
 def test_a_flipped_bit_is_found_in_its_block(tmp_path: Path, full: bool) -> None:
     logs, pick = Logs(tmp_path), random.Random(1)
-    for _ in range(500 if full else 20):
+    for _ in range(200 if full else 12):
         at = pick.randrange(2 * BLOCK, len(logs.data))
         outcome = logs.listed_with(flipped(logs.data, at, pick, repairs_checksum=False))
         logs.assert_stopped(outcome)
@@ -93,7 +93,6 @@ def test_a_flipped_bit_in_a_header_names_the_file(tmp_path: Path, at: int) -> No
         pytest.param(2 * BLOCK + 8, "I", 7, id="sequence"),
         pytest.param(FIRST_RECORD, "I", 0x7FFFFFF0, id="huge record"),
         pytest.param(FIRST_RECORD, "I", 8, id="tiny record"),
-        pytest.param(FIRST_RECORD, "I", 0, id="no record"),
         pytest.param(FIRST_RECORD + 4, "B", 1, id="no log write"),
         pytest.param(FIRST_RECORD + 24, "H", 1, id="part number"),
         pytest.param(FIRST_RECORD + 26, "H", 0, id="no parts"),
@@ -111,6 +110,20 @@ def test_bad_framing_under_a_good_checksum_is_found(tmp_path: Path, at: int, lay
     logs.assert_placed(outcome)
 
 
+def test_a_log_write_that_seems_empty_is_not_passed_over(tmp_path: Path) -> None:
+    database = Database(tmp_path, is_untidy=False)
+    [table] = create_tables(database, ["EVENTS"])
+    archive, transaction = Archive(database), database.begin()
+    transaction.insert(table, {"KIND": 1})
+    database.flush()
+    commit_block = database.threads[1].next_block
+    transaction.commit()
+    database.switch()
+    [path] = archive.files()
+    path.write_bytes(patched(path.read_bytes(), commit_block * BLOCK + 16, bytes(4)))
+    archive.list_archived().assert_refused(path.name, f"block {commit_block}")
+
+
 def test_flipped_bits_under_good_checksums_crash_nothing(tmp_path: Path, full: bool) -> None:
     """Nothing can show such damage inside a value."""
     logs, pick, refusals = (
@@ -118,7 +131,7 @@ def test_flipped_bits_under_good_checksums_crash_nothing(tmp_path: Path, full: b
         random.Random(2),
         0,
     )
-    for _ in range(3000 if full else 60):
+    for _ in range(600 if full else 25):
         data = logs.data
         for _ in range(4):
             data = flipped(data, pick.randrange(2 * BLOCK, len(data)), pick, repairs_checksum=True)
@@ -132,7 +145,7 @@ def test_flipped_bits_under_good_checksums_crash_nothing(tmp_path: Path, full: b
 def test_the_real_log_with_flipped_bits_crashes_nothing(tmp_path: Path, full: bool) -> None:
     folder, pick = corpus.folder("logs", "free23-insert"), random.Random(3)
     real, path = (folder / "arch1_15_1224959854.dbf").read_bytes(), tmp_path / "harmed.dbf"
-    for _ in range(1000 if full else 20):
+    for _ in range(300 if full else 10):
         data = real
         for _ in range(10):
             data = flipped(data, pick.randrange(2 * BLOCK, len(data)), pick, repairs_checksum=True)

@@ -23,13 +23,13 @@ NOTES = [ID, Column("TEXT", varchar2(60))]
 class Shop:
     """Random work goes on between the statements."""
 
-    def __init__(self, directory: Path, form: Format | None = None, threads: int = 2) -> None:
-        self.database = Database(directory, form, threads=threads)
+    def __init__(self, directory: Path, form: Format | None = None, seed: int = 0) -> None:
+        self.database = Database(directory, form, threads=2, seed=seed)
         self.ddl = self.database.ddl
         tables = create_tables(self.database, ["ACCOUNTS", "ORDERS", "DOCUMENTS"])
         self.accounts, self.orders, self.documents = tables
         self.archive = Archive(self.database)
-        self._work = Workload(self.database, tables)
+        self._work = Workload(self.database, tables, seed)
         self.work()
 
     def work(self) -> None:
@@ -91,12 +91,13 @@ def test_changes_follows_a_statement(tmp_path: Path, name: str) -> None:
 
 
 @pytest.mark.parametrize("form", [Format(V11, ">"), Format(V19, ">", 4096)], ids=["11.2", "19"])
-def test_changes_follows_them_all_in_a_row(tmp_path: Path, form: Format) -> None:
-    shop = Shop(tmp_path, form)
-    for statement in STATEMENTS.values():
-        statement(shop)
-        shop.work()
-    shop.archive.assert_listed()
+def test_changes_follows_them_all_in_a_row(tmp_path: Path, full: bool, form: Format) -> None:
+    for seed in range(10 if full else 1):
+        shop = Shop(tmp_path / str(seed), form, seed)
+        for statement in STATEMENTS.values():
+            statement(shop)
+            shop.work()
+        shop.archive.assert_listed()
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -17,7 +17,11 @@ def decoding_seconds(directory: Path, source: str, changes: int) -> float:
     (directory / "twincommit.yaml").write_text(
         f"pipeline: bench\nsource: {source}\nspill_dir: '{directory}'\n"
     )
-    with subprocess.Popen([BINARY, "changes"], cwd=directory, stdout=subprocess.PIPE) as process:
+    messages = directory / "messages"
+    with (
+        messages.open("wb") as log,
+        subprocess.Popen([BINARY, "changes"], cwd=directory, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
         assert process.stdout
         lines = 0
         while text := process.stdout.read(1 << 20):
@@ -28,7 +32,8 @@ def decoding_seconds(directory: Path, source: str, changes: int) -> float:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0 or lines != changes:
-        raise Failure(f"changes ended with status {process.returncode}, after {lines} lines of {changes}")
+        ending = f"status {process.returncode}, after {lines} lines of {changes}"
+        raise Failure(f"changes ended with {ending}:\n{messages.read_text()}")
     return usage.ru_utime + usage.ru_stime - printing
 
 

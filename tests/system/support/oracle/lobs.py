@@ -29,14 +29,15 @@ def inline(column: Column, lob_id: bytes, content: bytes) -> bytes:
     return _secure(lob_id, len(content), 0x4890, 0, content)
 
 
-def written(journal: Journal, segment: Segment, column: Column, content: bytes, pick: Random) -> bytes:
+def written(
+    journal: Journal, segment: Segment, column: Column, content: bytes, pick: Random, *, has_markers: bool
+) -> bytes:
     """Logs what lies outside the row, and returns the locator."""
     lob_id = b"\0\0\0\x01" + pick.randbytes(6)
     if len(content) <= MOST_INLINE:
         return inline(column, lob_id, content)
     owner, home = (segment.object, column.position), segment.lobs[column.id]
     opening, closing = journal.vectors.lob_write(lob_id, owner, len(content))
-    has_markers = pick.random() < 0.5
     if has_markers:
         journal.write(opening)
     if column.is_basic_file:

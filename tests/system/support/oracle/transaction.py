@@ -101,7 +101,7 @@ class Transaction:
     def update(self, table: Table, rowid: RowId, values: Values, style: Style | None = None) -> None:
         style, old = self._style(style), table.live[rowid]
         operations, head = self._operations(table, style), old.pieces[0].address
-        cells, changed = self._cells(table, old.segment, values, old.cells)
+        cells, changed = self._cells(table, old.segment, values, old.cells, has_markers=not style)
         moves = bool(style & (Style.OVERWRITES | Style.MIGRATES)) and not table.cluster_columns
         if not moves and (layout := _changed_in_place(table, old, cells, changed)):
             steps = [
@@ -233,8 +233,10 @@ class Transaction:
         layout = pieces.laid_out(table, segment, cells)
         return RowId(segment.data_object, *layout[0].address), Row(segment, values, cells, layout)
 
-    def _cells(self, table: Table, segment: Segment, values: Values, old: Cells) -> tuple[Cells, list[int]]:
-        """With the positions that were set."""
+    def _cells(
+        self, table: Table, segment: Segment, values: Values, old: Cells, *, has_markers: bool = False
+    ) -> tuple[Cells, list[int]]:
+        """With the positions that were set. Markers frame a LOB write that one plain update follows."""
         cells, changed = list(old), set()
         for column in table.columns:
             if column.name not in values:
@@ -242,7 +244,7 @@ class Transaction:
             cell = stored(column.type, values[column.name], self.charset)
             assert cell != b"" or column.type.is_lob, "an empty value is NULL"
             if cell is not None and column.type.is_lob:
-                cell = lobs.written(self.journal, segment, column, cell, self.pick)
+                cell = lobs.written(self.journal, segment, column, cell, self.pick, has_markers=has_markers)
             cells[column.position - 1] = cell
             changed.add(column.position - 1)
             if column.guard_bit is not None:

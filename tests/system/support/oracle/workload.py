@@ -106,7 +106,8 @@ class Workload:
         free = self._free_rows(transaction, table) if action in ("update", "delete", "many", "lock") else []
         match action:
             case "update" if free:
-                transaction.update(table, pick.choice(free), self._changes(table))
+                rowid = pick.choice(free)
+                transaction.update(table, rowid, self._changes(table, table.live[rowid].values))
             case "delete" if free:
                 transaction.delete(table, pick.choice(free))
             case "lock" if free:
@@ -151,13 +152,17 @@ class Workload:
             for at, column in enumerate(columns)
         }
 
-    def _changes(self, table: Table) -> Values:
+    def _changes(self, table: Table, old: Values) -> Values:
         """Never of LOBs alone, which right after an insert would be part of it."""
         columns = [column for column in table.visible() if column.name not in table.key]
         chosen = self.pick.sample(columns, self.pick.randint(1, min(len(columns), 4)))
-        if table.key and (self.pick.random() < 0.05 or all(column.type.is_lob for column in chosen)):
-            chosen.append(table.column(table.key[0]))
-        return {column.name: self._value(table, column) for column in chosen}
+        values = {column.name: self._value(table, column) for column in chosen}
+        only_lobs = any(column.type.is_lob for column in table.columns) and all(
+            column.type.is_lob or values[column.name] == old[column.name] for column in chosen
+        )
+        if table.key and (only_lobs or self.pick.random() < 0.05):
+            values[table.key[0]] = next(self._keys)
+        return values
 
     def _many(self, session: _Session, table: Table, free: list[RowId]) -> None:
         rows, chance = [self.row(table) for _ in range(self.pick.randint(1, 12))], self.pick.random()
