@@ -11,6 +11,8 @@ constexpr std::uint16_t kSpecialOffset = 0x8000;
 constexpr std::uint8_t kStandardRow = 0x01;
 constexpr std::uint8_t kValueCompressedRow = 0x02;
 constexpr std::size_t kDescriptorBytes = 24;
+/// No real row has shown padding, but one must have room for a pointer.
+constexpr std::size_t kPaddingBytes = 8;
 
 StoredValue value_in_row(Storage storage, std::string_view bytes) {
   if (storage == Storage::xml) return {.form = Form::out_of_row, .bytes = bytes};
@@ -51,6 +53,8 @@ void split_standard(const Table& table, std::string_view data, std::size_t fixed
                                                     : value_in_row(storage, bytes));
   }
   require(used <= data.size(), "a row's values overlap");
+  require(values.size() == table.columns.size() || data.size() < used + kPaddingBytes,
+          "a row with fewer columns than its table has bytes left over");
 }
 
 void split_value_compressed(const Table& table, std::string_view data, std::size_t count,
@@ -61,6 +65,8 @@ void split_value_compressed(const Table& table, std::string_view data, std::size
   };
   // What the offsets count from is not documented, but the first value follows them.
   const std::string_view rest = data.substr(slice(data, 0, 2 * (count + 1)).size());
+  require(offset(0) + rest.size() == offset(count) || data.size() <= kPaddingBytes,
+          "a row's offsets do not end where the row does");
   for (std::size_t at = 0; at < count; ++at) {
     require(offset(at) >= offset(0) && offset(at + 1) >= offset(at), "a row's offsets go backwards");
     const std::string_view bytes = slice(rest, offset(at) - offset(0), offset(at + 1) - offset(at));

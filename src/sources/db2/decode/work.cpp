@@ -22,9 +22,10 @@ Work::Kind kind_of_object_manager(std::uint8_t function) {
     case 2:    // create index
     case 3:    // drop index
     case 5:    // undo drop
-    case 101:  // create
     case 130:  // undo create
       return alter;
+    case 101:
+      return create;
     case 4:
       return drop;
     case 11:

@@ -24,6 +24,7 @@ struct Work {
     /// Its new value is not in the log, or only in part.
     lob_untold,
     truncate,
+    create,
     initialize,
     drop,
     /// DDL after which old rows still read the same, unless the catalog shows otherwise.

@@ -285,7 +285,8 @@ void Replayer::follow_events(Transaction& transaction, Lri lri) {
 void Replayer::judge_troubles(const Transaction& transaction, Lri lri) {
   for (const Trouble& trouble : transaction.troubles) {
     const KnownTable* known = tables_.of_part(trouble.part);
-    if (known == nullptr || lri <= known->valid_from) continue;
+    // A LOAD can be the very first record from there on.
+    if (known == nullptr || (lri <= known->valid_from && trouble.lri < known->valid_from)) continue;
     const std::string name = known->table->name().text();
     if (trouble.is_malformed &&
         (is_listing_ || (!known->is_forgiven && !tables_.may_have_changed(*known, lri)))) {

@@ -31,7 +31,7 @@ void Tables::start_listing(Lri from) {
   for (KnownTable& known : tables_ | std::views::values) {
     const std::optional<Event> last =
         source_.last_break(known.table->definition, from, reading_.to, /*is_altered=*/false);
-    known.valid_from = last ? last->lri : from;
+    known.valid_from = last ? Lri{.lfs = last->lri.lfs, .lsn = last->lri.lsn + 1} : from;
     // What came before a drop was another table's.
     known.is_forgiven = last && last->kind == Work::Kind::drop;
   }
@@ -89,15 +89,16 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
   KnownTable& known = *parts_.at(part);
   const auto has = [&](Work::Kind kind) {
     return std::ranges::any_of(events, [&](const Event& event) {
-      return event.kind == kind && of_part(event.part) == &known && event.lri > known.valid_from;
+      return event.kind == kind && of_part(event.part) == &known && event.lri >= known.valid_from;
     });
   };
   if (commit < known.valid_from) return false;
   const bool has_new_layout = has(Work::Kind::new_layout);
   const bool is_dropped = has(Work::Kind::drop);
   const bool is_altered = has(Work::Kind::alter_column);
-  const bool is_unaccounted = has_new_layout || has(Work::Kind::unlogged) || has(Work::Kind::capture_off) ||
-                              (has(Work::Kind::initialize) && !has(Work::Kind::truncate));
+  const bool is_unaccounted =
+      has_new_layout || has(Work::Kind::unlogged) || has(Work::Kind::capture_off) ||
+      (has(Work::Kind::initialize) && !has(Work::Kind::truncate) && !has(Work::Kind::create));
   std::ignore = reading_after(commit);
   const Definition* fresh = present(known.table->definition);
   if (fresh == nullptr) {
