@@ -198,8 +198,8 @@ class Ddl:
         transaction = self._transaction or database.begin()
         transaction.enter(table)
         transaction.has_ddl = True
-        locks = ("writers", "owners", "sharers")
-        saved = {name: copy(value) for name, value in vars(table).items() if name not in locks}
+        lasting = ("writers", "owners", "sharers", "free", "last_rid")
+        saved = {name: copy(value) for name, value in vars(table).items() if name not in lasting}
         was_there = table.name in database.tables
 
         def revert() -> None:

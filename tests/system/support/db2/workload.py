@@ -221,7 +221,7 @@ class Workload:
             transaction.insert(table, self._claimed(transaction, table, number))
         elif chance < 0.5:
             transaction.delete(table, random.choice(rows))
-        elif chance < 0.54 and table.key:
+        elif chance < 0.54 and table.key and not table.is_partitioned:
             self._shift(transaction, table, [row for row in rows if number <= row.values[0] < number + 12])
         else:
             names = [column.name for column in table.columns if column.name not in table.key]
