@@ -220,7 +220,7 @@ class Connection::LinkThrough final : public Link {
                                     characters(texts[1].data()), SQL_NTS, characters(texts[2].data()),
                                     SQL_NTS);
     }
-    std::u16string text = widen(connection_string(endpoint, kIsIbm ? ";{" : ";{}= "));
+    std::u16string text = widen(connection_string(endpoint, kIsIbm ? "" : ";{}= "));
     return library_.connect(connection_.get(), nullptr, characters(text.data()), SQL_NTS, nullptr, 0, nullptr,
                             SQL_DRIVER_NOPROMPT);
   }

@@ -41,7 +41,8 @@ struct Endpoint {
     std::string password;
   };
 
-  /// Keys and values of the connection string. A value may hold any character but NUL.
+  /// Keys and values of the connection string. A value may hold any character but NUL, and for IBM's library,
+  /// which has no way to quote it, a semicolon.
   std::vector<std::pair<std::string, std::string>> settings;
   /// In place of `settings`, a data source that the driver knows.
   std::optional<Named> named;

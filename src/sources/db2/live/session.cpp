@@ -61,6 +61,11 @@ odbc::Endpoint endpoint_of(const Url& url, const std::string& password) {
     endpoint.named = {.source = url.host, .user = url.user, .password = password};
     return endpoint;
   }
+  if ((url.user + password).contains(';')) {
+    throw Error(ErrorKind::usage,
+                "The source's user or password has a semicolon, which IBM's client takes for its end.",
+                "Change it, or catalogue the database and name its alias in source.url: db2://user@alias.");
+  }
   endpoint.settings = {{"DATABASE", url.database},
                        {"HOSTNAME", url.host},
                        {"PORT", std::to_string(url.port)},

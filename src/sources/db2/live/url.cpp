@@ -28,8 +28,7 @@ Url read_url(std::string_view text) {
   url.port = parts.port.value_or(url.port);
   for (const auto& [key, value] : parts.parameters) read_url_parameter(key, value, url);
   // These would end a part of the connection string.
-  if ((url.database + url.certificate).find_first_of(";{}") != std::string::npos ||
-      (url.database.empty() && (parts.port || url.is_tls)))
+  if ((url.database + url.certificate).contains(';') || (url.database.empty() && (parts.port || url.is_tls)))
     throw ServerUrl::unlike(kExample);
   if (!url.certificate.empty() && !url.is_tls) throw UrlProblem("has a `certificate` without `tls=on`");
   return url;

@@ -27,7 +27,8 @@ class LogApi:
         self._given.add(log.activation)
         return self._answer(0, log.end, [])
 
-    def read(self, raw_start: bytes, raw_end: bytes, size: int) -> Fields:
+    def read(self, raw_start: bytes, raw_end: bytes, size: int, *, follows_file: bool) -> Fields:
+        """With `follows_file`, the library has given what comes before the model's entries."""
         log = self._database.log
         kind, *parts = struct.unpack("<3Q" if log.order == "little" else ">3Q", raw_start)
         assert kind == 1 and raw_end == self._raw(Lri(2**64 - 1, 2**64 - 1)), "LRIs are in the server's order"
@@ -38,7 +39,8 @@ class LogApi:
         if start < self.oldest:
             raise SqlError(-2657, message="S0000007.LOG|0")
         at = log.index(start)
-        if start not in self._given and [entry.lri for entry in log.entries[at : at + 1]] != [start]:
+        is_record = [entry.lri for entry in log.entries[at : at + 1]] == [start]
+        if not (is_record or start in self._given or (follows_file and at == 0)):
             raise bad_parameter(4)
         taken, used, wanted = [], 0, self._pick.choice(self.batch_bytes)
         while at < len(log.entries) and used < wanted and used + len(log.entries[at].data) <= size:

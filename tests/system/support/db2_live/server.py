@@ -24,7 +24,7 @@ from tools.servers import ROOT
 
 CLIENT = ROOT / "build/release/db2_stand_in/libdb2.so.1"
 SMALL_CLIENT = ROOT / "build/release/db2_small_stand_in/libdb2.so.1"
-PASSWORD = "pw; =é'-never-shown"
+PASSWORD = "{pw} =é'-never-shown"
 # In place of a statement's words, for the two actions of db2ReadLog.
 QUERY_LOG, READ_LOG = "db2ReadLog query", "db2ReadLog read"
 
@@ -121,8 +121,7 @@ class _Session:
 
     def _on_login(self, text: bytes) -> Fields:
         server, settings = self._server, self._server.settings
-        pairs = re.findall(r"(\w+)=(?:\{(.*?)\}|([^;]*));", text.decode())
-        login = {key: braced or plain for key, braced, plain in pairs}
+        login = dict(pair.split("=", 1) for pair in text.decode().split(";")[:-1])
         assert login.keys() <= _KEYWORDS, "the keywords are known"
         server.logins.append(login)
         server.spring("login", "")
@@ -138,7 +137,8 @@ class _Session:
         return self._from_log(QUERY_LOG, self._server.log.query)
 
     def _on_read(self, start: bytes, end: bytes, size: bytes) -> Fields:
-        return self._from_log(READ_LOG, lambda: self._server.log.read(start, end, int(size)))
+        log, has_file = self._server.log, bool(self._server.prepared_log)
+        return self._from_log(READ_LOG, lambda: log.read(start, end, int(size), follows_file=has_file))
 
     def _from_log(self, action: str, answer: Callable[[], Fields]) -> Fields:
         self._server.spring("execute", action)

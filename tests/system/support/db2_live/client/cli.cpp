@@ -295,8 +295,8 @@ Result SQLConnectW(std::int32_t number, const char16_t* name, std::int16_t name_
     if (!alias.starts_with('P'))
       throw ServerError{.code = -1013, .text = "42705SQL1013N  The database alias name could not be found"};
     return log_in(connection, std::stoi(alias.substr(1)),
-                  "DSN=" + alias + ";UID=" + narrow(user, user_length) + ";PWD={" +
-                      narrow(password, password_length) + "};");
+                  "DSN=" + alias + ";UID=" + narrow(user, user_length) +
+                      ";PWD=" + narrow(password, password_length) + ";");
   });
 }
 
