@@ -192,6 +192,19 @@ def test_lobs_of_every_size_are_whole(tmp_path: Path, is_basic_file: bool, optio
     archive.assert_listed()
 
 
+@pytest.mark.xfail(reason="a LOB's writes are dropped only if the change's first record has its locator")
+def test_a_lob_is_rolled_back_with_a_change_of_several_records(tmp_path: Path) -> None:
+    database = Database(tmp_path, is_untidy=False)
+    table = database.ddl.create_table("T", [ID, Column("V", BLOB)], ["ID"])
+    archive, transaction = Archive(database), database.begin()
+    rowid = transaction.insert(table, {"ID": 1})
+    savepoint = transaction.savepoint()
+    transaction.update(table, rowid, {"V": bytes(9000)}, Style.LOCKS_FIRST)
+    transaction.roll_back_to(savepoint)
+    transaction.commit()
+    archive.assert_listed()
+
+
 def test_columns_that_the_log_lacks_are_left_out(tmp_path: Path) -> None:
     database = Database(tmp_path, is_untidy=False)
     table = names(database, logging=Logging.KEY)
