@@ -70,7 +70,7 @@ def start(lab: Lab, target: str) -> Shop:
 def test_schema_changes_are_followed(
     lab: Lab, full: bool, target: str, when: str, steps: Callable[[Shop], Steps]
 ) -> None:
-    if not full and target != POSTGRES and (when, target) != ("down", TARGETS[1]):
+    if not full and target != POSTGRES:
         pytest.skip("runs only under --full")
     shop = start(lab, target)
     instance = shop.pipeline.stream() if when == "running" else None
