@@ -13,6 +13,7 @@
   latency    from commit on the source to visible on the target, at 2,000 transactions a second
   sqlserver  the MB/s of SQL Server's log that one core decodes, from generated backups
   oracle     the same for Oracle's redo, from generated archived logs
+  db2        the same for Db2's log, generated and read through a stand-in for its client
 
 copy, small, bulk and verify are timed for PostgreSQL and for Delta and Iceberg (2 and 3) on local disk.
 At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR.
@@ -22,7 +23,7 @@ import argparse
 import math
 import sys
 
-from tools.bench import oracle, sqlserver
+from tools.bench import db2, oracle, sqlserver
 from tools.bench.contenders import BuiltIn, TwinCommit, scalar
 from tools.bench.report import LEGEND, Results, hardware
 from tools.bench.runner import MEASUREMENTS, ONLY_FOR, SERVER_SETTINGS, Runner
@@ -30,7 +31,7 @@ from tools.replicator import run_main
 from tools.servers import Server
 
 TARGETS = {"postgres": [TwinCommit.name], "delta": ["delta"], "iceberg": ["iceberg2", "iceberg3"]}
-DECODERS = {sqlserver.NAME: sqlserver.report, oracle.NAME: oracle.report}
+DECODERS = {sqlserver.NAME: sqlserver.report, oracle.NAME: oracle.report, db2.NAME: db2.report}
 NAMES = [*MEASUREMENTS, *DECODERS]
 
 

@@ -105,6 +105,7 @@ class Ddl:
         steps = self._on_objects(table, 3) * bool(table.key) + self._on_objects(table, 2) * bool(key)
         with self._statement(table, "ALTER TABLE {} ... PRIMARY KEY", steps):
             table.key = list(key)
+            table.keys_made += 1
 
     def create_index(self, table: Table) -> None:
         with self._statement(table, "CREATE INDEX I ON {} (...)", self._on_objects(table, 2)):

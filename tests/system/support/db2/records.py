@@ -52,7 +52,8 @@ class Records:
     def delete(self, place: Place, image: bytes, flags: int = 0, *, on_empty_page: bool = False) -> Record:
         do, undo, gap = (164, 166, b"\x07" * 6) if on_empty_page else (161, 111, b"")
         size = _stated(image, flags)
-        return Record(*(self._head(function, place, size, flags) + gap + image for function in (do, undo)))
+        body, undoing = (self._head(function, place, size, flags) + gap + image for function in (do, undo))
+        return Record(body, undoing)
 
     def update(self, place: Place, old: bytes, new: bytes, flags: int = 0) -> Record:
         """Each half states the length of the other's image."""
@@ -96,16 +97,21 @@ class Records:
     def table_change(self, part: TableId, function: int, undo: int | None = None) -> Record:
         """A DMS record whose content past the table's ids is not documented."""
         rest = bytes(range(1, 27))
-        return Record(self._start(1, function, part) + rest, undo and self._start(1, undo, part) + rest)
+        return Record(
+            self._start(1, function, part) + rest, self._start(1, undo, part) + rest if undo else None
+        )
 
     def attribute(self, part: TableId, mask: int, *, is_on: bool) -> Record:
         start = self._start(1, 124, part)
-        return Record(*(start + pack(self.order, "QQ", mask, mask * on) for on in (is_on, not is_on)))
+        body, undoing = (start + pack(self.order, "QQ", mask, mask * on) for on in (is_on, not is_on))
+        return Record(body, undoing)
 
     def object_change(self, part: TableId, function: int, undo: int | None = None) -> Record:
         rest = pack(self.order, "hh2x", *part) + bytes(range(1, 21))
         storage = _storage_of(part)
-        return Record(self._start(4, function, storage) + rest, undo and self._start(4, undo, storage) + rest)
+        return Record(
+            self._start(4, function, storage) + rest, self._start(4, undo, storage) + rest if undo else None
+        )
 
     def statement(self, table: TableId, schema: str, text: str) -> Record:
         entry, data = schema.encode(), text.encode()

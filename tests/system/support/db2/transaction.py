@@ -236,7 +236,7 @@ class Transaction:
 
 
 def _change_of(table: Table, old: Row | None, new: Row | None) -> Change:
-    before, after = (row and table.named(row) for row in (old, new))
+    before, after = (table.named(row) if row else None for row in (old, new))
     unlogged = frozenset(table.columns[at].name for at in (old.descriptors if old else ()))
     op = "update" if old and new else "insert" if new else "delete"
     return Change(op, table.full_name, table.columns, before, after, unlogged)

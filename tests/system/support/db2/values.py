@@ -92,7 +92,7 @@ class Type:
             return str(value).upper()
         if self.name in ("TIME", "TIMESTAMP"):
             value = value.replace(" ", "-").replace(":", ".")
-        return "'" + value.replace("'", "''") + "'"
+        return "'{}'".format(value.replace("'", "''"))
 
 
 def _declet(number: int) -> int:
@@ -122,7 +122,7 @@ def _densely_packed(value: Decimal, size: int) -> int:
     bits = bits << exponent_bits | tail
     for place in reversed(range(declets)):
         bits = bits << 10 | _declet(rest // 1000**place % 1000)
-    return bits
+    return int(bits)
 
 
 SMALLINT, INTEGER, BIGINT = Type("SMALLINT", 2), Type("INTEGER", 4), Type("BIGINT", 8)

@@ -102,7 +102,8 @@ class _Session:
     def answer(self, request: Fields) -> Fields:
         call, *fields = request
         try:
-            return getattr(self, f"_on_{call.decode()}")(*fields)
+            handler: Callable[..., Fields] = getattr(self, f"_on_{(call or b'').decode()}")
+            return handler(*fields)
         except (ServerError, HangUpError) as error:
             if isinstance(error, ServerError) and error.code == -911:
                 self.end_transaction()
