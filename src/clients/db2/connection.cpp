@@ -77,14 +77,17 @@ auto Connection::in_context(Call call) {
   }
 }
 
-Connection::Connection(const Library& library, odbc::Endpoint endpoint, std::chrono::seconds timeout,
+Connection::Connection(const Library& library, const odbc::Endpoint& endpoint, std::chrono::seconds timeout,
                        std::stop_token stop)
     : library_(library), stop_(std::move(stop)), context_(std::make_unique<Context>(library)) {
-  endpoint.attributes = {{SQL_ATTR_AUTOCOMMIT, SQL_AUTOCOMMIT_OFF}, {kReceiveTimeout, timeout.count()}};
   if (stop_.stop_requested()) throw Stopped();
   // There is nothing to interrupt before it has connected.
   const Context::Use use(*context_);
-  sql_ = std::make_unique<odbc::Connection>(library.cli, endpoint);
+  auto sql = std::make_unique<odbc::Connection>(library.cli, endpoint);
+  sql->set_attribute(SQL_ATTR_AUTOCOMMIT, SQL_AUTOCOMMIT_OFF);
+  // Only now: a login with a timeout of its own clears it.
+  sql->set_attribute(kReceiveTimeout, static_cast<std::uint64_t>(timeout.count()));
+  sql_ = std::move(sql);
 }
 
 Connection::~Connection() {

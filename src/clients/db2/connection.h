@@ -16,7 +16,7 @@ namespace tc::ibm {
 class Connection {
  public:
   /// `timeout` is the longest that the server may stay silent.
-  Connection(const Library& library, odbc::Endpoint endpoint, std::chrono::seconds timeout,
+  Connection(const Library& library, const odbc::Endpoint& endpoint, std::chrono::seconds timeout,
              std::stop_token stop);
   ~Connection();
   Connection(const Connection&) = delete;

@@ -138,6 +138,7 @@ class Connection::Link {
   virtual ~Link() = default;
 
   virtual void query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit) = 0;
+  virtual void set_attribute(std::int32_t name, std::uint64_t value) = 0;
   virtual void end_transaction(SQLSMALLINT outcome) = 0;
   [[nodiscard]] virtual std::string info(std::uint16_t name) = 0;
 };
@@ -150,8 +151,6 @@ class Connection::LinkThrough final : public Link {
     if (stop_.stop_requested()) throw Stopped();
     library_.set_connection(connection_.get(), SQL_ATTR_LOGIN_TIMEOUT,
                             attribute(static_cast<SQLULEN>(endpoint.login_timeout.count())), 0);
-    for (const auto& [name, value] : endpoint.attributes)
-      check(library_.set_connection(connection_.get(), name, attribute(value), 0), connection_);
     if (!SQL_SUCCEEDED(connect(endpoint))) {
       if (stop_.stop_requested()) throw Stopped();
       throw Failure(diagnostics_of(library_, connection_));
@@ -186,6 +185,10 @@ class Connection::LinkThrough final : public Link {
       } while (has_result);
     }
     spare_ = std::move(buffers);
+  }
+
+  void set_attribute(std::int32_t name, std::uint64_t value) override {
+    check(library_.set_connection(connection_.get(), name, attribute(value), 0), connection_);
   }
 
   void end_transaction(SQLSMALLINT outcome) override {
@@ -356,6 +359,8 @@ Connection::~Connection() = default;
 void Connection::query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit) {
   link_->query(sql, timeout, visit);
 }
+
+void Connection::set_attribute(std::int32_t name, std::uint64_t value) { link_->set_attribute(name, value); }
 
 void Connection::commit() { link_->end_transaction(SQL_COMMIT); }
 

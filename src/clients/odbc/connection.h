@@ -46,8 +46,6 @@ struct Endpoint {
   std::vector<std::pair<std::string, std::string>> settings;
   /// In place of `settings`, a data source that the driver knows.
   std::optional<Named> named;
-  /// For SQLSetConnectAttr, before it connects.
-  std::vector<std::pair<std::int32_t, std::uint64_t>> attributes;
   std::chrono::seconds login_timeout{10};
   /// What SQLGetInfo gives the socket for, if the driver has that. A stop then need not wait for the server.
   std::optional<std::uint16_t> socket_info;
@@ -92,6 +90,7 @@ class Connection {
   /// Visits the rows of all results. `timeout` is the longest that the server may stay silent, and zero sets
   /// no limit. If the driver has several statements open at once, the visitor may make a query of its own.
   void query(std::string_view sql, std::chrono::seconds timeout, const RowVisitor& visit);
+  void set_attribute(std::int32_t name, std::uint64_t value);
   /// Where autocommit is off.
   void commit();
   void roll_back();

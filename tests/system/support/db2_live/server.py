@@ -162,7 +162,7 @@ class _Session:
                     result = self._run(self._sql)
                 break
             except Locked:
-                assert self._lock_seconds, "no lock is waited for without limit"
+                assert self._lock_seconds is not None, "no lock is waited for without limit"
                 if time.monotonic() - started > self._lock_seconds * self._server.time_scale:
                     raise lock_timeout() from None
                 time.sleep(0.005)

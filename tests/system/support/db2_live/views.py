@@ -84,10 +84,12 @@ class Views:
             "TYPESCHEMA <> 'SYSIBM' WITH UR": lambda *_: texts(1, [[name] for name in settings.distinct]),
             "SELECT T.TABSCHEMA, T.TABNAME, T.TBSPACEID, T.TABLEID, VARCHAR(T.CREATE_TIME), T.DATACAPTURE, "
             "<(T.TABLEORG|'R')>, P.TBSPACEID, P.PARTITIONOBJECTID, P.STATUS, VARCHAR(T.ALTER_TIME), "
-            "VARCHAR(T.INVALIDATE_TIME), T.COLCOUNT, T.KEYCOLUMNS FROM SYSCAT.TABLES T LEFT JOIN "
+            "VARCHAR(T.INVALIDATE_TIME), T.COLCOUNT, T.KEYCOLUMNS, (SELECT VARCHAR(MAX(I.CREATE_TIME)) "
+            "FROM SYSCAT.INDEXES I WHERE I.TABSCHEMA = T.TABSCHEMA AND I.TABNAME = T.TABNAME AND "
+            "I.UNIQUERULE = 'P') FROM SYSCAT.TABLES T LEFT JOIN "
             "SYSCAT.DATAPARTITIONS P ON T.TBSPACEID < 0 AND P.TABSCHEMA = T.TABSCHEMA AND P.TABNAME = "
             f"T.TABNAME WHERE {_USERS_TABLES}<(?:> AND T.TABSCHEMA = <text> AND T.TABNAME = <text><)?> "
-            f"{COMMITTED}": lambda *found: texts(14, self._tables(*found)),
+            f"{COMMITTED}": lambda *found: texts(15, self._tables(*found)),
             "SELECT C.TABNAME, C.COLNO, C.COLNAME, COALESCE(D.SOURCENAME, C.TYPENAME), COALESCE(D.LENGTH, "
             "C.LENGTH), COALESCE(D.SCALE, C.SCALE), C.NULLS, COALESCE(D.CODEPAGE, C.CODEPAGE), C.KEYSEQ, "
             "K.ENFORCED, C.LOGGED, C.IMPLICITVALUE FROM SYSCAT.COLUMNS C LEFT JOIN SYSCAT.DATATYPES D ON "
@@ -130,6 +132,7 @@ class Views:
                     *(created, row["DATACAPTURE"], row["TABLEORG"]),
                     *(part.get(key) for key in ("TBSPACEID", "PARTITIONOBJECTID", "STATUS")),
                     *(altered, altered, row["COLCOUNT"], row["KEYCOLUMNS"]),
+                    f"{created}{table.keys_made}" if table.key else None,
                 ]
 
     def _columns(self, schema: str, names: str) -> Iterator[list[Any]]:

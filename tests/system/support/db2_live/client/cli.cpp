@@ -124,8 +124,9 @@ std::int32_t put_value(const Statement::Column& column, std::int16_t as_type, st
 }
 
 Result log_in(Connection& connection, int port, const std::string& settings) {
-  expect(!connection.commits_by_itself, "a lock outlasts its statement");
-  expect(connection.login_seconds > 0 && connection.receive_seconds > 0, "no call waits without limit");
+  expect(connection.login_seconds > 0, "no login waits without limit");
+  // As in the real client.
+  connection.receive_seconds = 0;
   expect(connection.context->connection == nullptr, "a context has one connection");
   const auto broken = [](const char* function) {
     return ServerError{

@@ -42,6 +42,8 @@ struct Connection : Handle {
 
   [[nodiscard]] Message ask(const Message& request) const {
     expect(link != nullptr, "a call needs a connection");
+    expect(!commits_by_itself, "a lock outlasts its statement");
+    expect(receive_seconds > 0, "no call waits without limit");
     return link->ask(request, receive_seconds * 1000);
   }
 
