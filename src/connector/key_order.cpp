@@ -27,10 +27,11 @@ void KeyOrder::add(const Change& change, Keys keys) {
   }
   if (const auto arrival = arrivals_.extract(keys.before); arrival && arrival.mapped() != keys.row)
     return on_loss_(change.schema);
+  if (has_forgotten_) return on_loss_(change.schema);
   if (change.op == Op::remove) return on_change_(change);
 
   held_bytes_ += kMoveBytes + change.before.size() + change.after.size();
-  if (has_forgotten_ || (held_bytes_ > kMostHeldBytes && !moves_.empty())) return on_loss_(change.schema);
+  if (held_bytes_ > kMostHeldBytes && !moves_.empty()) return on_loss_(change.schema);
   by_row_[keys.new_row] = by_old_key_[keys.before] = moves_.size();
   append_record(moves_.emplace_back(keys).record, change);
 }

@@ -102,8 +102,6 @@ IN_PLACE: dict[str, list[Step]] = {
     "RENAMED": [ddl("rename_column", "NAME", "TITLE")],
     "SWAPPED": [ddl("rename_column", *names) for names in (("ONE", "X"), ("TWO", "ONE"), ("X", "TWO"))],
     "LONGER": [ddl("alter_column", "NAME", type=varchar(60))],
-    "TRUNCATED": [ddl("truncate")],
-    "PARTS_TRUNCATED": [ddl("truncate")],
     "PARTS_ADDED": [ddl("add_column", DEFAULTS[0])],
     "REORGANIZED": [ddl("add_column", DEFAULTS[0]), ddl("reorg"), ddl("create_index")],
     "COMPRESSED": [
@@ -121,6 +119,8 @@ COPIED_AGAIN: dict[str, list[Step]] = {
     "REKEYED": [ddl("set_key", ["ID", "CODE"])],
     "PARTS_ATTACHED": [ddl("attach_partition", [{"ID": -2}])],
     "PARTS_DETACHED": [ddl("detach_partition")],
+    "TRUNCATED": [ddl("truncate")],
+    "PARTS_TRUNCATED": [ddl("truncate")],
     "LOADED": [ddl("load", [{"ID": -1}])],
     "UNLOGGED": [write_unlogged],
     "APPENDED": [append_to_a_lob],
@@ -254,6 +254,20 @@ def test_a_table_without_data_capture_is_blocked_alone(lab: Lab) -> None:
     shop.ddl.set_capture(off, is_on=True)
     shop.catch_up()
     assert shop.copies() == {"OFF": 2, "ON": 1}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [Column("UNTOLD", values.LONG_VARCHAR), Column("UNTOLD", values.CLOB, is_logged=False)],
+    ids=["long", "not logged"],
+)
+def test_a_new_column_whose_values_the_log_lacks_blocks_its_table_alone(lab: Lab, column: Column) -> None:
+    shop = shop_with(lab, POSTGRES, ["OFF", "ON"])
+    shop.catch_up()
+    shop.ddl.add_column(shop.database.tables["OFF"], column)
+    shop.run(80)
+    shop.pipeline.once().assert_refused("APP.OFF", "UNTOLD")
+    shop.assert_holds({"ON": shop.committed()["ON"]})
 
 
 def test_changes_lists_a_truncate_and_nothing_of_an_earlier_table_of_the_id(lab: Lab) -> None:

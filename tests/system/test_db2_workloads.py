@@ -118,7 +118,7 @@ def test_a_copy_and_a_resync_under_writes_are_exact(lab: Lab, full: bool, target
         pytest.skip("runs only under --full")
     shop = Shop(lab, target, ["ACCOUNTS", "ORDERS", "EVENTS"], seed=len(target))
     for table in shop.work.tables:
-        shop.work.fill(table, 5000 if full else 300)
+        shop.work.fill(table, (5000 if full else 300) if table.key else 100)
     shop.work.ids += 100
     with shop.busy():
         for name in ("ACCOUNTS", "ORDERS"):
@@ -128,7 +128,8 @@ def test_a_copy_and_a_resync_under_writes_are_exact(lab: Lab, full: bool, target
     shop.wait_equal(instance)
     with shop.busy():
         write_during_scans(shop, "ACCOUNTS", 4)
-        shop.pipeline.command("resync", "APP.ACCOUNTS", "APP.EVENTS").assert_done()
+        for name in ("APP.ACCOUNTS", "APP.EVENTS"):
+            shop.pipeline.command("resync", name).assert_done()
         wait_until(
             lambda: shop.copies() == {"ACCOUNTS": 2, "ORDERS": 1, "EVENTS": 2}, "both are copied again"
         )

@@ -192,7 +192,6 @@ def test_lobs_of_every_size_are_whole(tmp_path: Path, is_basic_file: bool, optio
     archive.assert_listed()
 
 
-@pytest.mark.xfail(reason="a LOB's writes are dropped only if the change's first record has its locator")
 def test_a_lob_is_rolled_back_with_a_change_of_several_records(tmp_path: Path) -> None:
     database = Database(tmp_path, is_untidy=False)
     table = database.ddl.create_table("T", [ID, Column("V", BLOB)], ["ID"])

@@ -253,10 +253,4 @@ def test_random_work_with_kills_leaves_the_target_equal(
         shop.wait_equal(instance)
         instance.stop()
         shop.catch_up()
-    # The rollback of a LOB's write can be taken for a write in part, which costs a copy.
-    doubted = any(
-        "LOB was written in part" in log.read_text() for log in shop.pipeline.directory.glob("*.log")
-    )
-    assert {name for name, copies in shop.copies().items() if copies != 1} <= (
-        {"DOCUMENTS"} if doubted else set()
-    )
+    shop.pipeline.assert_copied_once()

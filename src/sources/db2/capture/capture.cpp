@@ -47,7 +47,7 @@ class ServerCapture final : public Capture {
         turns_(start_.tie == UINT64_MAX ? 0 : start_.tie) {
     // A pipeline can stop between its first checkpoint and its first tables.
     if (state.checkpoint.resume.empty() || state.tables.empty()) {
-      tables_.start_anew();
+      tables_.start_anew(state.tables);
     } else {
       tables_.restore(state.tables, options.tables);
     }
@@ -138,7 +138,7 @@ SourceReport check_server(const Options& options, const std::optional<PipelineSt
   if (!std::ranges::all_of(report.findings, &Finding::is_warning)) return report;
   try {
     Tables tables(catalog, catalog.log().order());
-    tables.start_anew();
+    tables.start_anew(stored.value_or(PipelineState()).tables);
     report = {.findings = server.check(tables.all()), .tables = tables.take_news()};
     report.findings.append_range(unmatched_patterns(options.tables, server.table_names()));
     if (stored && !stored->checkpoint.resume.empty())

@@ -31,8 +31,10 @@ void ServerCatalog::scan(Lri from, Lri to) {
     for_each_logged(batch.bytes, batch.records, order, scanned_, [&](const Record& record) {
       if (record.kind != Record::Kind::work && record.kind != Record::Kind::information) return;
       const Work work(record, order);
-      if (work.kind == Work::Kind::new_layout || work.kind == Work::Kind::drop)
-        marks_[work.table].layout = {.part = work.table, .lri = record.lri, .kind = work.kind};
+      if (work.kind == Work::Kind::new_layout || work.kind == Work::Kind::drop) {
+        marks_[work.table].layout = record.lri;
+        marks_[work.table].is_drop = work.kind == Work::Kind::drop;
+      }
       if (work.kind == Work::Kind::alter_column) marks_[work.table].altered = record.lri;
       if (work.kind == Work::Kind::reorganize) marks_[work.table].reorganized = record.lri;
     });
@@ -42,23 +44,22 @@ void ServerCatalog::scan(Lri from, Lri to) {
   }
 }
 
-std::optional<Event> ServerCatalog::last_break(const Definition& table, Lri from, Lri to, bool is_altered) {
+Marks ServerCatalog::look_ahead(const Definition& table, Lri from, Lri to) {
   scan(from, to);
   std::vector<TableId> ids = table.parts;
   ids.push_back(table.id);
   Marks last;
+  const auto later = [&](Lri known, Lri other) { return other >= from ? std::max(known, other) : known; };
   for (const TableId id : ids) {
     const auto found = marks_.find(id);
     if (found == marks_.end()) continue;
     const Marks& marks = found->second;
-    last = {.layout = marks.layout.lri > last.layout.lri ? marks.layout : last.layout,
-            .altered = std::max(last.altered, marks.altered),
-            .reorganized = std::max(last.reorganized, marks.reorganized)};
+    last = {.layout = later(last.layout, marks.layout),
+            .is_drop = later(last.layout, marks.layout) == marks.layout ? marks.is_drop : last.is_drop,
+            .altered = later(last.altered, marks.altered),
+            .reorganized = later(last.reorganized, marks.reorganized)};
   }
-  // A column's new type reaches the rows with the next REORG.
-  if ((is_altered || last.altered >= from) && last.reorganized > last.layout.lri)
-    last.layout = {.part = table.id, .lri = last.reorganized, .kind = Work::Kind::reorganize};
-  return last.layout.lri >= from && last.layout.lri != Lri() ? std::optional(last.layout) : std::nullopt;
+  return last;
 }
 
 }  // namespace tc::db2

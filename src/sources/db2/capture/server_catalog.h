@@ -16,21 +16,13 @@ class ServerCatalog final : public CatalogSource {
       : options_(options), stop_(std::move(stop)), server_(options, stop_) {}
 
   [[nodiscard]] std::optional<Reading> read(bool may_fail) override;
-  [[nodiscard]] std::optional<Event> last_break(const Definition& table, Lri from, Lri to,
-                                                bool is_altered) override;
+  [[nodiscard]] Marks look_ahead(const Definition& table, Lri from, Lri to) override;
 
   [[nodiscard]] Server& server() { return server_; }
   /// Not the one that the replay reads with, whose buffer is then in use.
   [[nodiscard]] LogReader& log();
 
  private:
-  /// The last records of each kind.
-  struct Marks {
-    Event layout;
-    Lri altered;
-    Lri reorganized;
-  };
-
   void scan(Lri from, Lri to);
 
   const Options& options_;

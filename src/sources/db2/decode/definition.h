@@ -40,6 +40,8 @@ struct Definition {
   /// DATA CAPTURE CHANGES
   bool is_captured = false;
   bool is_column_organized = false;
+  /// CREATE_TIME of the primary key's index. If it changes, keys may not have been unique for a while.
+  std::string key_created;
   /// By COLNO.
   std::vector<ColumnDefinition> columns;
 

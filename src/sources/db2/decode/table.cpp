@@ -45,15 +45,15 @@ std::optional<Finding> problem_of(const Definition& definition, std::span<const 
 
 }  // namespace
 
-Table::Table(Definition from, ByteOrder byte_order, const Table* before)
-    : definition(std::move(from)), order(byte_order) {
+Table::Table(Definition from, ByteOrder byte_order, const Table* before, ColumnIds known_ids)
+    : definition(std::move(from)), column_ids(std::move(known_ids)), order(byte_order) {
   Schema next{.name = definition.name, .dialect = "db2", .may_be_undecodable = true};
   for (const ColumnDefinition& column : definition.columns) {
     StoredColumn& stored = columns.emplace_back(ValueDecoder(column, order), column.is_nullable);
     if (column.key_place > 0) next.key.push_back(next.columns.size());
     Column& described = next.columns.emplace_back(stored.decoder.column());
-    // A dropped column takes a new copy, so numbers that shift do no harm.
-    described.id = static_cast<std::uint32_t>(next.columns.size());
+    if (column_ids.ids.size() < next.columns.size()) column_ids.ids.push_back(++column_ids.last);
+    described.id = column_ids.ids[next.columns.size() - 1];
     described.name = column.name;
     add_implicit_value(column, stored, described);
   }
@@ -67,6 +67,18 @@ Table::Table(Definition from, ByteOrder byte_order, const Table* before)
     next.number = ++last_number;
     schema = std::make_shared<const Schema>(std::move(next));
   }
+}
+
+ColumnIds Table::ids_by_name(const Definition& later) const {
+  ColumnIds next{.last = column_ids.last, .generation = column_ids.generation};
+  for (const ColumnDefinition& column : later.columns) {
+    const auto namesake = std::ranges::find(schema->columns, column.name, &Column::name);
+    next.ids.push_back(namesake != schema->columns.end() ? namesake->id : ++next.last);
+  }
+  // A name that is new can be a lost one's.
+  const std::size_t added = next.last - column_ids.last;
+  if (added > 0 && next.ids.size() - added < columns.size()) ++next.generation;
+  return next;
 }
 
 bool Table::extends(const Table& earlier) const {

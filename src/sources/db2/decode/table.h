@@ -17,16 +17,29 @@ struct StoredColumn {
   std::string implicit_cell;
 };
 
+/// COLNO shifts when a column is dropped, and a mask must stay on its column.
+struct ColumnIds {
+  /// Any further columns get new ones.
+  std::vector<std::uint32_t> ids;
+  std::uint32_t last = 0;
+  /// Rises when it is not known which columns are the same.
+  std::uint32_t generation = 0;
+};
+
 /// A definition, made ready for decoding.
 struct Table {
   /// If `before` has an equal schema and problem, that schema is kept.
-  Table(Definition from, ByteOrder byte_order, const Table* before);
+  Table(Definition from, ByteOrder byte_order, const Table* before, ColumnIds known_ids = {});
 
   [[nodiscard]] const TableName& name() const { return definition.name; }
   /// Whether rows that were written for `earlier` read the same for this.
   [[nodiscard]] bool extends(const Table& earlier) const;
 
+  /// For a later definition whose columns may be in other places.
+  [[nodiscard]] ColumnIds ids_by_name(const Definition& later) const;
+
   Definition definition;
+  ColumnIds column_ids;
   ByteOrder order;
   SchemaPtr schema;
   /// One for each column of the schema.

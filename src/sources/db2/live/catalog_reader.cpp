@@ -38,12 +38,14 @@ CatalogReader::Entries CatalogReader::list(std::string_view condition) {
   const std::string sql = std::format(
       "SELECT T.TABSCHEMA, T.TABNAME, T.TBSPACEID, T.TABLEID, VARCHAR(T.CREATE_TIME), T.DATACAPTURE, {}, "
       "P.TBSPACEID, P.PARTITIONOBJECTID, P.STATUS, "
-      "VARCHAR(T.ALTER_TIME), VARCHAR(T.INVALIDATE_TIME), T.COLCOUNT, T.KEYCOLUMNS FROM SYSCAT.TABLES T "
+      "VARCHAR(T.ALTER_TIME), VARCHAR(T.INVALIDATE_TIME), T.COLCOUNT, T.KEYCOLUMNS, "
+      "(SELECT VARCHAR(MAX(I.CREATE_TIME)) FROM SYSCAT.INDEXES I WHERE I.TABSCHEMA = T.TABSCHEMA AND "
+      "I.TABNAME = T.TABNAME AND I.UNIQUERULE = 'P') FROM SYSCAT.TABLES T "
       "LEFT JOIN SYSCAT.DATAPARTITIONS P ON T.TBSPACEID < 0 AND P.TABSCHEMA = T.TABSCHEMA AND "
       "P.TABNAME = T.TABNAME WHERE {}{} {}",
       session_.is_at_least(10, 5) ? "T.TABLEORG" : "'R'", kUsersTables, condition, kCommitted);
   Entries entries;
-  for (const Session::Texts& row : session_.rows(sql, 14)) {
+  for (const Session::Texts& row : session_.rows(sql, 15)) {
     const TableName name{.schema = row[0], .table = row[1]};
     const auto [found, is_new] = entries.try_emplace(name);
     Definition& table = found->second.definition;
@@ -52,8 +54,10 @@ CatalogReader::Entries CatalogReader::list(std::string_view condition) {
                .id = id_in(row[2], row[3]),
                .created = row[4],
                .is_captured = row[5] == "Y" || row[5] == "L",
-               .is_column_organized = row[6] == "C"};
-      found->second.stamp = absl::StrJoin({row[2], row[3], row[4], row[10], row[11], row[12], row[13]}, " ");
+               .is_column_organized = row[6] == "C",
+               .key_created = row[14]};
+      found->second.stamp =
+          absl::StrJoin({row[2], row[3], row[4], row[10], row[11], row[12], row[13], row[14]}, " ");
     }
     if (!row[2].starts_with('-')) table.parts = {table.id};
     // One with a status is being attached or detached, and queries do not see its rows.

@@ -197,6 +197,7 @@ LogBatch LogReader::read(Lri from) {
   const ibm::Status status = state.read_from(from);
   if (status.code < 0) {
     state.require_end(from, status);
+    if (from != state.end) sleep_for(10ms, state.stop);
     return {.next = from, .is_at_end = from == state.end};
   }
   // This is what SQL2653W warns of. The warning may be repeated for a reuse that is long past.

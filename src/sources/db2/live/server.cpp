@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "connector/spooled_snapshot.h"
 #include "sources/db2/live/catalog_reader.h"
 #include "sources/db2/live/requirements.h"
 #include "sources/db2/live/scan.h"
@@ -20,7 +21,8 @@ struct Server::State {
   State(const Options& chosen, std::stop_token stop) : options(chosen), session(chosen, std::move(stop)) {}
 
   void wait_for_locks(std::chrono::seconds patience) {
-    session.execute(std::format("SET CURRENT LOCK TIMEOUT {}", patience.count()));
+    if (std::exchange(lock_patience, patience) != patience)
+      session.execute(std::format("SET CURRENT LOCK TIMEOUT {}", patience.count()));
   }
 
   /// So that no lock outlasts it.
@@ -45,6 +47,7 @@ struct Server::State {
   Session session;
   CatalogReader catalog{session};
   std::string identity;
+  std::optional<std::chrono::seconds> lock_patience;
 };
 
 Server::Server(const Options& options, std::stop_token stop)
@@ -73,6 +76,8 @@ Server::~Server() = default;
 const std::string& Server::identity() const { return state_->identity; }
 
 std::optional<std::vector<Definition>> Server::catalog() try {
+  // The log is not read meanwhile.
+  state_->wait_for_locks({});
   return state_->in_transaction([&] { return state_->catalog.read(state_->options.tables); });
 } catch (const SqlError& error) {
   if (!error.is_lock_timeout()) throw;
@@ -89,6 +94,7 @@ Definition Server::lock(const TableName& table) {
     return Error(ErrorKind::transient, std::format("Cannot start the copy of {}: {}.", table.text(), why),
                  std::move(fix));
   };
+  state_->wait_for_locks(kLockPatience);
   try {
     state_->session.execute(std::format("LOCK TABLE {} IN SHARE MODE", quoted(table)));
     // A LOAD that allows reading does not hinder that lock.
@@ -100,13 +106,8 @@ Definition Server::lock(const TableName& table) {
                       "Let it end, or restart or terminate it if it has failed.");
     if (std::optional<Definition> found = state_->catalog.read_locked(table)) return *std::move(found);
   } catch (const SqlError& error) {
-    if (error.is_lock_timeout()) {
-      throw hindrance(
-          std::format("it had no share lock within {}, as a transaction that writes it stays open",
-                      kLockPatience),
-          "Nothing, if that ends. MON_GET_UNIT_OF_WORK shows it.");
-    }
     state_->abandon();
+    if (error.is_lock_timeout()) throw share_lock_refused(table, "MON_GET_UNIT_OF_WORK");
     if (!error.is({-204})) throw;
   }
   throw hindrance("it is gone", "Nothing.");
@@ -122,10 +123,10 @@ void Server::scan(const Table& table, const RowSink& sink) {
     scan_table(state_->session, table, sink);
     return true;
   });
-  state_->wait_for_locks(kLockPatience);
 }
 
 Findings Server::check(std::span<const TablePtr> tables) {
+  state_->wait_for_locks(kLockPatience);
   return state_->in_transaction([&] { return check_requirements(state_->session, tables); });
 }
 

@@ -7,13 +7,16 @@ namespace tc::db2 {
 std::optional<Lineage> Lineage::parse(const TableName& name, const std::string& text) {
   const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object() || !json.contains("parts")) return std::nullopt;
-  Lineage lineage{.definition = {.name = name,
-                                 .id = json.at("id"),
-                                 .created = json.at("created"),
-                                 .parts = json.at("parts"),
-                                 .is_captured = json.at("captured"),
-                                 .is_column_organized = json.at("by_column")},
-                  .valid_from = {.lfs = json.at("from").at(0), .lsn = json.at("from").at(1)}};
+  Lineage lineage{
+      .definition = {.name = name,
+                     .id = json.at("id"),
+                     .created = json.at("created"),
+                     .parts = json.at("parts"),
+                     .is_captured = json.at("captured"),
+                     .is_column_organized = json.at("by_column"),
+                     .key_created = json.at("key_created")},
+      .column_ids = {.ids = json.at("ids"), .last = json.at("last_id"), .generation = json.at("generation")},
+      .valid_from = {.lfs = json.at("from").at(0), .lsn = json.at("from").at(1)}};
   for (const auto& entry : json.at("columns")) {
     lineage.definition.columns.push_back({.name = entry.at(0),
                                           .type = entry.at(1),
@@ -40,6 +43,10 @@ std::string Lineage::text() const {
                         {"parts", definition.parts},
                         {"captured", definition.is_captured},
                         {"by_column", definition.is_column_organized},
+                        {"key_created", definition.key_created},
+                        {"ids", column_ids.ids},
+                        {"last_id", column_ids.last},
+                        {"generation", column_ids.generation},
                         {"from", {valid_from.lfs, valid_from.lsn}},
                         {"columns", std::move(columns)}}
       .dump();

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "sources/db2/decode/definition.h"
+#include "sources/db2/decode/table.h"
 
 namespace tc::db2 {
 
@@ -14,6 +14,7 @@ struct Lineage {
   [[nodiscard]] std::string text() const;
 
   Definition definition;
+  ColumnIds column_ids;
   Lri valid_from;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <ranges>
+#include <set>
 
 #include "io/clock.h"
 #include "io/log.h"
@@ -224,8 +225,8 @@ void Replayer::take_rows(const Record& record, const Work& work) {
 void Replayer::reach(Lri next) {
   // Up to the checkpoint, the tables are those that were stored with it.
   if (next.position() <= position_) return;
-  if (std::exchange(has_new_stranger_, false) && !is_listing_) tables_.look_for_parts(next);
   if (!is_listing_) tables_.reach(next);
+  if (std::exchange(has_new_stranger_, false) && !is_listing_) tables_.look_for_parts(strangers_, next);
   send_news();
 }
 
@@ -268,16 +269,20 @@ void Replayer::follow_events(Transaction& transaction, Lri lri) {
   for (const TableId id : followed) {
     const KnownTable* known = tables_.of_part(id);
     if (known == nullptr) continue;
-    const auto truncates = [&](const Event& event) {
-      return event.kind == Work::Kind::truncate && tables_.of_part(event.part) == known;
-    };
-    const auto truncated = static_cast<std::size_t>(std::ranges::count_if(transaction.events, truncates));
+    std::set<TableId> truncated;
+    for (const Event& event : transaction.events) {
+      if (event.kind == Work::Kind::truncate && tables_.of_part(event.part) == known)
+        truncated.insert(event.part);
+    }
     if (std::ranges::contains(unaccounted, id)) {
       doubt(*known->table, lri, "a column or partition was dropped or attached, or changes were not logged");
-    } else if (truncated > 0 && known->valid_from < lri) {
-      const bool is_whole = truncated >= known->table->definition.parts.size();
-      is_whole ? send_change({.op = Op::truncate, .schema = known->table->schema->number})
-               : doubt(*known->table, lri, "only some of its partitions were truncated");
+    } else if (truncated.empty() || lri <= known->valid_from) {
+      continue;
+    } else if (is_listing_ && truncated.size() >= known->table->definition.parts.size()) {
+      send_change({.op = Op::truncate, .schema = known->table->schema->number});
+    } else {
+      // Utilities truncate a table's objects too, and keep its rows. A copy of an empty table costs little.
+      doubt(*known->table, lri, "it or a part of it was truncated");
     }
   }
 }

@@ -9,14 +9,26 @@
 
 namespace tc::db2 {
 
-void Tables::restore(std::span<const TableRecord> stored, const TableFilter& filter) {
+void Tables::remember(std::span<const TableRecord> stored) {
   for (const TableRecord& record : stored) {
     std::optional<Lineage> lineage = Lineage::parse(record.name, record.lineage);
+    if (!lineage) continue;
+    TablePtr& table = former_[{lineage->definition.id, lineage->definition.created}];
+    if (!table || record.state != TableState::dropped)
+      table = std::make_shared<const Table>(std::move(lineage->definition), order_, nullptr,
+                                            std::move(lineage->column_ids));
+  }
+}
+
+void Tables::restore(std::span<const TableRecord> stored, const TableFilter& filter) {
+  remember(stored);
+  for (const TableRecord& record : stored) {
+    const std::optional<Lineage> lineage = Lineage::parse(record.name, record.lineage);
     if (!lineage || record.state == TableState::dropped || !filter.includes(record.name) ||
         filter.excludes(record.name))
       continue;
     tables_[record.name] = {
-        .table = std::make_shared<const Table>(std::move(lineage->definition), order_, nullptr),
+        .table = std::make_shared<const Table>(lineage->definition, order_, nullptr, lineage->column_ids),
         .valid_from = lineage->valid_from,
         .is_forgiven =
             record.resyncs_requested > record.resyncs_served || record.state != TableState::streaming};
@@ -24,23 +36,27 @@ void Tables::restore(std::span<const TableRecord> stored, const TableFilter& fil
   index();
 }
 
-void Tables::start_anew() { apply(reading_after(reading_.from).from); }
+void Tables::start_anew(std::span<const TableRecord> stored) {
+  remember(stored);
+  apply(reading_after(reading_.from).from);
+}
 
 void Tables::start_listing(Lri from) {
-  start_anew();
+  start_anew({});
   for (KnownTable& known : tables_ | std::views::values) {
-    const std::optional<Event> last =
-        source_.last_break(known.table->definition, from, reading_.to, /*is_altered=*/false);
-    known.valid_from = last ? Lri{.lfs = last->lri.lfs, .lsn = last->lri.lsn + 1} : from;
+    const Marks marks = source_.look_ahead(known.table->definition, from, reading_.to);
+    // A column's new type reaches the rows with the next REORG.
+    const Lri last = std::max(marks.layout, marks.reorganized > marks.altered ? marks.altered : Lri());
+    known.valid_from = last != Lri() ? Lri{.lfs = last.lfs, .lsn = last.lsn + 1} : from;
     // What came before a drop was another table's.
-    known.is_forgiven = last && last->kind == Work::Kind::drop;
+    known.is_forgiven = marks.is_drop && last == marks.layout;
   }
 }
 
 void Tables::offer(Reading reading) {
   if (reading.from < reading_.from) return;
   reading_ = std::move(reading);
-  is_applied_ = false;
+  if (std::exchange(is_applied_, false)) due_at_ = reading_.from;
 }
 
 void Tables::poll() {
@@ -61,22 +77,25 @@ const Definition* Tables::present(const Definition& table) const {
 }
 
 void Tables::reach(Lri now) {
-  if (!is_applied_ && now >= reading_.from) apply(now);
+  if (!is_applied_ && now >= due_at_) apply(now);
 }
 
 void Tables::apply(Lri now) {
   is_applied_ = true;
   std::map<TableName, KnownTable> earlier = std::exchange(tables_, {});
+  for (const KnownTable& known : earlier | std::views::values)
+    former_[{known.table->definition.id, known.table->definition.created}] = known.table;
   for (const Definition& fresh : reading_.tables) {
     auto node = earlier.extract(fresh.name);
     KnownTable& known = tables_[fresh.name];
     if (node && node.mapped().table->definition.is_same_table(fresh)) {
       known = std::move(node.mapped());
-      if (known.table->definition != fresh)
-        adopt(known, fresh, now, /*is_altered=*/false, /*has_new_layout=*/false);
+      if (known.table->definition != fresh) adopt_unannounced(known, fresh, now);
       continue;
     }
-    known = {.table = std::make_shared<const Table>(fresh, order_, nullptr),
+    const TablePtr& former = former_[{fresh.id, fresh.created}];
+    known = {.table = std::make_shared<const Table>(fresh, order_, nullptr,
+                                                    former ? former->ids_by_name(fresh) : ColumnIds()),
              .valid_from = reading_.to,
              .discontinuity = "another table took its name"};
     has_news_ = true;
@@ -103,59 +122,77 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
   const Definition* fresh = present(known.table->definition);
   if (fresh == nullptr) {
     // It is gone by now, or no longer chosen. Its id can be another's before the log reaches the reading.
-    if (has_new_layout || is_dropped) known.valid_from = reading_.to;
+    if (has_new_layout || is_altered || is_dropped || has(Work::Kind::create)) known.valid_from = reading_.to;
     has_news_ = true;
-    return is_unaccounted && !is_dropped;
+    return (is_unaccounted || is_altered) && !is_dropped;
   }
   Definition renamed = *fresh;
   renamed.name = known.table->name();
-  adopt(known, std::move(renamed), commit, is_altered, has_new_layout);
+  const Table& old = *known.table;
+  const bool extends = Table(renamed, order_, &old).extends(old);
+  const Marks ahead = source_.look_ahead(renamed, commit, reading_.to);
+  const bool breaks_now = has_new_layout || (is_altered && !extends);
+  // A type that was changed and changed back leaves no trace in the catalog.
+  const bool may_have_returned = is_altered && ahead.altered != Lri() && ahead.reorganized != Lri();
+  if (breaks_now || may_have_returned || (is_altered && ahead.layout != Lri())) {
+    adopt(known, std::move(renamed), /*breaks=*/true, std::max({commit, ahead.layout, ahead.altered}));
+  } else if (extends && ahead.layout == Lri() &&
+             (renamed.parts == old.definition.parts || is_unaccounted || is_dropped)) {
+    adopt(known, std::move(renamed), /*breaks=*/false, commit);
+  }
   index();
   // A dropped part of a table that is still there was a partition.
   return is_unaccounted || is_dropped;
 }
 
-void Tables::adopt(KnownTable& known, Definition fresh, Lri now, bool is_altered, bool has_new_layout) {
+void Tables::adopt_unannounced(KnownTable& known, const Definition& fresh, Lri now) {
   const Table& old = *known.table;
-  const bool breaks_later = source_.last_break(old.definition, now, reading_.to, is_altered).has_value();
-  if (fresh == old.definition && !breaks_later && !has_new_layout) return;
-  const bool has_other_parts = fresh.parts != old.definition.parts;
-  auto next = std::make_shared<const Table>(fresh, order_, &old);
-  const bool extends = next->extends(old);
-  if (has_new_layout) known.valid_from = std::max(known.valid_from, now);
-  if (breaks_later || has_other_parts || (!extends && !has_new_layout) || (old.problem && !next->problem))
-    known.valid_from = std::max(known.valid_from, reading_.to);
-  if (breaks_later || has_other_parts || !extends || has_new_layout) {
-    known.discontinuity =
-        has_other_parts ? "its partitions changed" : "a column was dropped, or is stored in another way";
-    next = std::make_shared<const Table>(std::move(fresh), order_, nullptr);
+  const bool breaks =
+      !Table(fresh, order_, &old).extends(old) || source_.look_ahead(fresh, now, reading_.to).layout != Lri();
+  if (old.problem) known.valid_from = reading_.to;
+  adopt(known, fresh, breaks, reading_.to);
+}
+
+void Tables::adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_from) {
+  const TablePtr old = known.table;
+  if (fresh == old->definition && !breaks) return;
+  if (breaks) {
+    known.valid_from = std::max(known.valid_from, valid_from);
+    known.discontinuity = "a column was dropped, or is stored in another way";
+  } else if (fresh.parts != old->definition.parts) {
+    known.discontinuity = "its partitions changed";
+  } else if (fresh.key_created != old->definition.key_created) {
+    known.discontinuity = "its key was dropped or made anew";
   }
-  known.table = std::move(next);
+  ColumnIds ids = breaks ? old->ids_by_name(fresh) : old->column_ids;
+  known.table = std::make_shared<const Table>(
+      std::move(fresh), order_, known.discontinuity.empty() ? old.get() : nullptr, std::move(ids));
   has_news_ = true;
 }
 
-void Tables::look_for_parts(Lri now) {
+void Tables::look_for_parts(const absl::flat_hash_set<TableId>& strangers, Lri now) {
   if (reading_.from <= now) {
     std::optional<Reading> reading = source_.read(/*may_fail=*/true);
     if (!reading) return;
     offer(std::move(*reading));
   }
+  const auto is_new = [&](TableId part) { return strangers.contains(part) && of_part(part) == nullptr; };
   for (const Definition& fresh : reading_.tables) {
     const auto found = tables_.find(fresh.name);
     if (found == tables_.end()) continue;
-    const Definition& old = found->second.table->definition;
-    if (old.is_same_table(fresh) && old.parts != fresh.parts)
-      adopt(found->second, fresh, now, /*is_altered=*/false, /*has_new_layout=*/false);
+    const Table& old = *found->second.table;
+    if (!old.problem && old.definition.is_same_table(fresh) && std::ranges::any_of(fresh.parts, is_new))
+      adopt_unannounced(found->second, fresh, now);
   }
   if (has_news_) index();
 }
 
 bool Tables::may_have_changed(const KnownTable& known, Lri now) {
   const Definition& definition = known.table->definition;
-  const Lri to = reading_after(now).to;
+  const Marks ahead = source_.look_ahead(definition, now, reading_after(now).to);
   const Definition* fresh = present(definition);
-  return fresh == nullptr || fresh->columns != definition.columns ||
-         source_.last_break(definition, now, to, /*is_altered=*/true);
+  return fresh == nullptr || fresh->columns != definition.columns || ahead.layout != Lri() ||
+         ahead.altered != Lri();
 }
 
 void Tables::index() {
@@ -173,9 +210,13 @@ std::vector<SourceTable> Tables::take_news() {
   for (KnownTable& known : tables_ | std::views::values) {
     const Definition& definition = known.table->definition;
     news.push_back({.schema = known.table->schema,
-                    .identity = std::format("{} {}", definition.id, definition.created),
+                    .identity = std::format("{} {} {}", definition.id, definition.created,
+                                            known.table->column_ids.generation),
                     .problem = known.table->problem,
-                    .lineage = Lineage{.definition = definition, .valid_from = known.valid_from}.text(),
+                    .lineage = Lineage{.definition = definition,
+                                       .column_ids = known.table->column_ids,
+                                       .valid_from = known.valid_from}
+                                   .text(),
                     .discontinuity = std::exchange(known.discontinuity, {})});
   }
   return news;

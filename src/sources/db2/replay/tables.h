@@ -1,10 +1,11 @@
 // The catalog tells only of the present, and the log can be far behind it. So each table's definition is kept
-// with the checkpoint, and replaced when the log reaches DDL. The present definition serves from there on if
-// old rows read the same under it and the rest of the log holds no DDL that changes that. Else the table is
-// copied again, and its changes are passed over up to where the catalog was read.
+// with the checkpoint, and replaced when the log reaches DDL. The present definition serves at once if old
+// rows read the same under it. Else the old one serves up to the DDL that breaks that, the table is copied
+// again, and its changes are passed over up to the last such DDL that the log holds.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <map>
 #include <optional>
@@ -24,16 +25,23 @@ struct Reading {
   Lri to;
 };
 
+/// A table's last records of some kinds. Zero for none.
+struct Marks {
+  /// It gave the rows another layout, or was a drop.
+  Lri layout;
+  bool is_drop = false;
+  Lri altered;
+  Lri reorganized;
+};
+
 class CatalogSource {
  public:
   virtual ~CatalogSource() = default;
 
   /// Nothing if the catalog is locked, and it `may_fail`.
   [[nodiscard]] virtual std::optional<Reading> read(bool may_fail) = 0;
-  /// The last record within those places from which on the table's rows are laid out in another way, if any.
-  /// With `is_altered`, a column's type may have been changed just before them.
-  [[nodiscard]] virtual std::optional<Event> last_break(const Definition& table, Lri from, Lri to,
-                                                        bool is_altered) = 0;
+  /// Of the records within those places.
+  [[nodiscard]] virtual Marks look_ahead(const Definition& table, Lri from, Lri to) = 0;
 };
 
 struct KnownTable {
@@ -50,9 +58,9 @@ class Tables {
   /// `source` must outlive it.
   Tables(CatalogSource& source, ByteOrder order) : source_(source), order_(order) {}
 
-  /// One of these three comes first.
+  /// One of these three comes first. Starting anew keeps only the ids of the stored tables' columns.
   void restore(std::span<const TableRecord> stored, const TableFilter& filter);
-  void start_anew();
+  void start_anew(std::span<const TableRecord> stored);
   void start_listing(Lri from);
 
   /// Null if its rows are not captured. It lasts until the tables change.
@@ -67,8 +75,8 @@ class Tables {
   void reach(Lri now);
   /// For the commit of DDL on a captured table. True if it leaves the table's rows unaccounted for.
   [[nodiscard]] bool follow(TableId part, std::span<const Event> events, Lri commit);
-  /// A part that is not known has had a change. It may be a new partition.
-  void look_for_parts(Lri now);
+  /// Parts that are not known have had changes. They may be new partitions.
+  void look_for_parts(const absl::flat_hash_set<TableId>& strangers, Lri now);
   /// Whether DDL that was not followed can be why a record does not fit the table.
   [[nodiscard]] bool may_have_changed(const KnownTable& known, Lri now);
 
@@ -80,7 +88,10 @@ class Tables {
   /// One that was taken after that place.
   [[nodiscard]] const Reading& reading_after(Lri place);
   [[nodiscard]] const Definition* present(const Definition& table) const;
-  void adopt(KnownTable& known, Definition fresh, Lri now, bool is_altered, bool has_new_layout);
+  /// Its changes before `valid_from` are passed over if the layout `breaks`.
+  void adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_from);
+  void adopt_unannounced(KnownTable& known, const Definition& fresh, Lri now);
+  void remember(std::span<const TableRecord> stored);
   void apply(Lri now);
   void index();
 
@@ -88,7 +99,11 @@ class Tables {
   ByteOrder order_;
   std::map<TableName, KnownTable> tables_;
   absl::flat_hash_map<TableId, KnownTable*> parts_;
+  /// By id and time of creation, those that may come back under this name or another.
+  std::map<std::pair<TableId, std::string>, TablePtr> former_;
   Reading reading_;
+  /// A later reading takes the place of one that is not applied yet, and its turn.
+  Lri due_at_;
   bool is_applied_ = true;
   bool has_news_ = true;
 };

@@ -7,6 +7,7 @@ namespace tc::oracle {
 namespace {
 
 constexpr std::size_t kMostSpares = 8;
+constexpr std::size_t kMostUndonePieces = 32;
 constexpr const char* kUnnamedLoad = "a direct-path load does not name its transaction";
 
 bool starts_with_undone(std::string_view rest) {
@@ -245,7 +246,7 @@ void Recorder::undo_change(const Vector& undone, const Vector* reverse) {
         top->kind == Entry::Kind::lob_write || (top->kind == Entry::Kind::row && is_annotation(top->undo_op));
     const bool is_same = top->object == entry.object && top->kind != Entry::Kind::lob_write;
     if (reverse == nullptr) {
-      if (is_note && is_same && top->link == entry.link) transaction.entries.pop(*top);
+      if (is_note && is_same && top->link == entry.link) pop_change(transaction, *top);
       return;
     }
     if (is_same && (is_indexed ? top->link == entry.link : target == PieceTarget{top->address, top->undo_op}))
@@ -260,18 +261,21 @@ void Recorder::undo_change(const Vector& undone, const Vector* reverse) {
 
 void Recorder::pop_change(Transaction& transaction, const Transaction::Top& top) {
   const Table* table = catalog_.of_object(top.object)->table;
-  const std::string bytes =
-      table != nullptr && !table->lob_segments.empty() ? transaction.entries.bytes(top) : "";
+  auto& undone = transaction.undone;
+  if (table != nullptr && !table->lob_segments.empty()) {
+    const std::string bytes = transaction.entries.bytes(top);
+    if (undone.size() == kMostUndonePieces) undone.erase(undone.begin());
+    undone.emplace_back(bytes.substr(0, top.first_size), bytes.substr(top.first_size));
+  }
   transaction.entries.pop(top);
-  // A LOB's writes go with the change that brought it into its row.
-  const auto was_brought = [&](const std::string& id) {
-    return bytes.find(id, top.first_size) != std::string::npos &&
-           !std::string_view(bytes).substr(0, top.first_size).contains(id);
-  };
-  while (!bytes.empty()) {
+  // A LOB's writes go with the change that brought it into its row, in any of its pieces.
+  while (!undone.empty()) {
     const auto below = transaction.entries.top();
-    if (!below || below->kind != Entry::Kind::lob_write || !was_brought(transaction.entries.bytes(*below)))
-      return;
+    if (!below || below->kind != Entry::Kind::lob_write) return;
+    const std::string id = transaction.entries.bytes(*below);
+    const auto oldest = std::ranges::find_last_if(
+        undone, [&](const auto& piece) { return piece.first.contains(id) || piece.second.contains(id); });
+    if (oldest.empty() || oldest.front().first.contains(id)) return;
     transaction.entries.pop(*below);
   }
 }

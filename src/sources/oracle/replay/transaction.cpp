@@ -11,6 +11,7 @@ void Transaction::reset() {
   last_rollback = 0;
   cursor.reset();
   fragments.clear();
+  undone.clear();
   statements.clear();
   troubles.clear();
   if (!loaded.empty()) loaded = {};

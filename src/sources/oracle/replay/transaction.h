@@ -66,6 +66,7 @@ class Transaction {
   void push(Entry entry, std::string_view first, std::string_view second) {
     entry.first_size = static_cast<std::uint32_t>(first.size());
     entries.push(entry, first, second);
+    undone.clear();
   }
   [[nodiscard]] bool is_empty() const { return entries.empty() && troubles.empty() && statements.empty(); }
 
@@ -88,6 +89,8 @@ class Transaction {
   bool has_dictionary_changes = false;
   /// The undo that waits for its head.
   std::vector<std::string> fragments;
+  /// The undo and the redo of the last pieces with LOBs that the present rollback has taken back.
+  std::vector<std::pair<std::string, std::string>> undone;
   std::vector<Ddl> statements;
   std::vector<Trouble> troubles;
   /// The object of each block that it has loaded.
