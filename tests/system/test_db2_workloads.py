@@ -114,7 +114,7 @@ def write_during_scans(shop: Shop, table: str, times: int) -> None:
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_copy_and_a_resync_under_writes_are_exact(lab: Lab, full: bool, target: str) -> None:
-    if not full and target == Kind.MERGE:
+    if not full and target != POSTGRES:
         pytest.skip("runs only under --full")
     shop = Shop(lab, target, ["ACCOUNTS", "ORDERS", "EVENTS"], seed=len(target))
     for table in shop.work.tables:
