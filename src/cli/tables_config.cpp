@@ -51,11 +51,12 @@ std::string plain_pattern(std::string_view pattern, Naming naming, const ConfigS
   if (naming == Naming::sqlserver) return without_brackets(pattern);
   std::string plain;
   bool is_quoted = false;
-  for (const unsigned char letter : absl::StripAsciiWhitespace(pattern)) {
+  for (const char given : absl::StripAsciiWhitespace(pattern)) {
+    const auto letter = static_cast<unsigned char>(given);
     if (letter == '"') {
       is_quoted = !is_quoted;
     } else if (is_quoted || absl::ascii_isascii(letter)) {
-      plain += is_quoted ? static_cast<char>(letter) : absl::ascii_toupper(letter);
+      plain += is_quoted ? given : absl::ascii_toupper(letter);
     } else {
       throw section.error(key, "has a character beyond ASCII outside double quotes",
                           R"(Quote that name, in the case that the catalog has, as in 'scott."GRÖSSE"'.)");

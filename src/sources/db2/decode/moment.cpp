@@ -84,7 +84,8 @@ std::string packed_moment(std::string_view text, std::size_t width) {
     if (!is_digit) continue;
     require_moment(digits < 2 * width || text[at] == '0');
     if (digits < 2 * width)
-      stored[digits / 2] |= static_cast<char>((text[at] - '0') << (digits % 2 == 0 ? 4 : 0));
+      stored[digits / 2] =
+          static_cast<char>(stored[digits / 2] | (text[at] - '0') << (digits % 2 == 0 ? 4 : 0));
     ++digits;
   }
   return stored;

@@ -66,6 +66,7 @@ std::vector<Selected> select_columns(Session& session, const Definition& table) 
                                sql_text(table.name.schema), sql_text(table.name.table)),
                    1);
   std::vector<Selected> selected;
+  selected.reserve(table.columns.size());
   for (const ColumnDefinition& column : table.columns)
     selected.push_back(select_column(column, std::ranges::contains(distinct, Session::Texts{column.name})));
   return selected;

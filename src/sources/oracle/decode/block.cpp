@@ -46,7 +46,7 @@ std::optional<LogHeader> LogHeader::parse(std::string_view start) {
   header.sequence = dialect.u32(block, 8);
   if (dialect.version == 0 && header.sequence == 0) return std::nullopt;
   require(has_signature(block, 1) && dialect.u32(block, 4) == 1, "block 1 is not a log's header");
-  if (dialect.version < Dialect::k11_2 || dialect.version >> 24U > kNewestRelease) {
+  if (dialect.version < Dialect::kRelease11R2 || dialect.version >> 24U > kNewestRelease) {
     throw Malformed(std::format("block 1 gives COMPATIBLE {}, and only 11.2 to {} can be read",
                                 dialect.version >> 24U, kNewestRelease));
   }

@@ -10,9 +10,9 @@ namespace tc::oracle {
 
 /// How one log lays out its bytes. Whatever reads them throws Malformed.
 struct Dialect : ByteOrder {
-  static constexpr std::uint32_t k11_2 = 0x0B200000;
-  static constexpr std::uint32_t k12_1 = 0x0C100000;
-  static constexpr std::uint32_t k12_2 = 0x0C200000;
+  static constexpr std::uint32_t kRelease11R2 = 0x0B200000;
+  static constexpr std::uint32_t kRelease12R1 = 0x0C100000;
+  static constexpr std::uint32_t kRelease12R2 = 0x0C200000;
 
   /// COMPATIBLE
   std::uint32_t version = 0;
@@ -28,9 +28,9 @@ struct Dialect : ByteOrder {
     return (wrap & 0x7FFFU) << 48U | Scn{u16(bytes, at + 6)} << 32U | low;
   }
 
-  [[nodiscard]] std::size_t vector_header_bytes() const { return version >= k12_1 ? 32 : 24; }
+  [[nodiscard]] std::size_t vector_header_bytes() const { return version >= kRelease12R1 ? 32 : 24; }
   /// Of the SCN in each row of a table with ROWDEPENDENCIES.
-  [[nodiscard]] std::size_t row_scn_bytes() const { return version >= k12_2 ? 8 : 6; }
+  [[nodiscard]] std::size_t row_scn_bytes() const { return version >= kRelease12R2 ? 8 : 6; }
 };
 
 }  // namespace tc::oracle

@@ -14,6 +14,7 @@ namespace tc::oracle {
 
 /// The code of a vector of layer 11.
 enum class RowOp : std::uint8_t {
+  none = 0,
   insert = 2,
   remove = 3,
   lock = 4,
@@ -76,7 +77,7 @@ struct PieceSide {
   std::optional<std::size_t> row_end;
 };
 
-enum class Statement : std::uint8_t { update = 1, insert = 2, remove = 4, cluster_key = 8 };
+enum class Statement : std::uint8_t { none = 0, update = 1, insert = 2, remove = 4, cluster_key = 8 };
 
 struct Piece {
   /// Lasts as long as the fields' bytes.

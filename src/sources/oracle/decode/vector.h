@@ -31,7 +31,7 @@ constexpr std::uint8_t kIndexLayer = 10;
 constexpr std::uint8_t kRowLayer = 11;
 
 [[nodiscard]] inline Opcode opcode_at(std::string_view bytes, std::size_t at) {
-  return static_cast<Opcode>(load_big_endian<std::uint16_t>(slice(bytes, at, 2).data()));
+  return static_cast<Opcode>(ByteOrder{.is_big_endian = true}.u16(bytes, at));
 }
 
 /// Reads a vector's fields in order.
@@ -48,7 +48,7 @@ class Fields {
     data_ = bytes.data() + size;
     for (const char* at = length_; at < end_; at += 2) size += padded(length(at));
     require(size <= bytes.size(), "a vector runs past the end of its record");
-    bytes_ = {bytes.data(), size};
+    bytes_ = bytes.substr(0, size);
   }
   /// A list of these, as the constructor takes it.
   [[nodiscard]] static std::string pack(std::span<const std::string> fields, const Dialect& dialect);

@@ -89,9 +89,9 @@ std::string Catalog::bytes_of_value(Sys table, std::string_view stored) const {
 void Catalog::set_row(Sys table, RowAddress address, std::optional<SysRow> row) {
   const SysRow* known = dictionary_.at(table, address);
   if (known == nullptr ? !row : row == *known) return;
-  for (const SysRow* version : {known, row ? &*std::as_const(row) : nullptr}) {
-    if (version != nullptr && table != Sys::user && table != Sys::ts)
-      touched_.insert(static_cast<ObjectId>((*version)[0]));
+  if (table != Sys::user && table != Sys::ts) {
+    if (known != nullptr) touched_.insert(static_cast<ObjectId>((*known)[0]));
+    if (row) touched_.insert(static_cast<ObjectId>((*row)[0]));
   }
   if (table == Sys::tab && row && known == nullptr)
     created_.insert(static_cast<ObjectId>((*row)[field::tab::object]));

@@ -21,6 +21,7 @@ struct Subject {
   Sys sys{};
 
   [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool is_indexed() const { return table != nullptr && table->is_index_organized; }
 };
 
 /// Either is null for a table that is new or gone.

@@ -108,6 +108,7 @@ std::vector<Place> FileFinder::first_places() const {
                 "Name the database's archived logs there, as in [\"/archive/shop/*\"].");
   }
   std::vector<Place> places;
+  places.reserve(logs_.size());
   for (const auto& [thread, logs] : logs_)
     places.push_back({.log_scn = header_of(logs.begin()->second).first_scn,
                       .thread = thread,

@@ -147,8 +147,7 @@ void Recorder::take_undo(const Vector& undo, std::string_view rest) {
   const UndoEntry entry(fields.next(), dialect);
   if ((entry.flags & UndoEntry::kFirstOfTransaction) != 0) open(xid).has_begun = true;
   const Subject* subject = catalog_.of_object(entry.object);
-  const bool is_indexed =
-      subject != nullptr && subject->table != nullptr && subject->table->is_index_organized;
+  const bool is_indexed = subject != nullptr && subject->is_indexed();
   // Also if it is not captured, as a table in the same cluster can be.
   has_undo_ = entry.kind == Opcode::row_undo || entry.kind == Opcode::index_undo;
   if (subject == nullptr && entry.kind == Opcode::row_undo) pass_over(entry.object);
@@ -162,6 +161,14 @@ void Recorder::take_undo(const Vector& undo, std::string_view rest) {
     transaction.fragments.emplace_back(undo.fields().bytes());
     return;
   }
+  take_pair(transaction, *subject, undo, rest);
+}
+
+void Recorder::take_pair(Transaction& transaction, const Subject& subject, const Vector& undo,
+                         std::string_view rest) {
+  const Dialect& dialect = undo.dialect();
+  const UndoEntry entry(undo.fields()[2], dialect);
+  const bool is_indexed = subject.is_indexed();
   const Spot spot = transaction.spot_of(*record_);
   // A 5.2 that links the undo's new block can stand between them.
   std::string_view after = rest;
@@ -195,9 +202,9 @@ void Recorder::take_undo(const Vector& undo, std::string_view rest) {
                       .link = entry.link},
                      whole.bytes(), change.fields().bytes());
     const bool inserts = target.op == RowOp::remove || target.op == RowOp::remove_many;
-    (subject->table == nullptr ? transaction.has_dictionary_changes
-     : inserts                 ? transaction.has_inserts
-                               : transaction.has_other_changes) = true;
+    (subject.table == nullptr ? transaction.has_dictionary_changes
+     : inserts                ? transaction.has_inserts
+                              : transaction.has_other_changes) = true;
   } catch (const Malformed& fault) {
     transaction.add({.object = entry.object, .spot = spot, .what = fault.what(), .is_malformed = true});
   }
@@ -236,7 +243,7 @@ void Recorder::undo_change(const Vector& undone, const Vector* reverse) {
 
   const Subject* subject = catalog_.of_object(entry.object);
   if (subject == nullptr) return;
-  const bool is_indexed = subject->table != nullptr && subject->table->is_index_organized;
+  const bool is_indexed = subject->is_indexed();
   if (entry.kind != (is_indexed ? Opcode::index_undo : Opcode::row_undo)) return;
   const PieceTarget target = reverse == nullptr || is_indexed
                                  ? PieceTarget()

@@ -43,6 +43,7 @@ class Recorder {
 
   [[nodiscard]] bool is_ours(const Vector& vector);
   void take_undo(const Vector& undo, std::string_view rest);
+  void take_pair(Transaction& transaction, const Subject& subject, const Vector& undo, std::string_view rest);
   [[nodiscard]] Transaction& open(Xid xid);
   [[nodiscard]] Transaction* find(Xid xid);
   void end(const Vector& vector, OnCommit on_commit);

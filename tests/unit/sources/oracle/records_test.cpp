@@ -32,7 +32,7 @@ class OracleRecords : public testing::Test {
     const Json file = Json::parse(std::ifstream(folder_ / name / "records.json"));
     expected_ = Json::parse(std::ifstream(folder_ / name / "expected.json"));
     const Dialect dialect{{.is_big_endian = file["byte_order"] == "big"},
-                          file["vector_header_bytes"] == 24 ? Dialect::k11_2 : Dialect::k12_2};
+                          file["vector_header_bytes"] == 24 ? Dialect::kRelease11R2 : Dialect::kRelease12R2};
     records_.clear();
     for (const Json& record : file["records"])
       EXPECT_TRUE(absl::HexStringToBytes(record["hex"].get<std::string>(), &records_.emplace_back()));
