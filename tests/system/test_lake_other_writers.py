@@ -201,7 +201,7 @@ def test_a_large_value_is_not_taken_from_a_log_with_deleted_rows(lake: Lake, eng
     lake.sync()
     engine.delete("doc", "_tc_op = 'update'")
     lake.source.execute("update doc set n = 1")
-    lake.once().assert_refused("large value", "twincommit resync public.doc")
+    lake.once().assert_refused("left a value out", "twincommit resync public.doc")
     lake.command("resync", "public.doc").assert_done()
     lake.source.execute("update doc set n = 2")
     lake.may_have_past_columns = True
