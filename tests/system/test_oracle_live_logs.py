@@ -184,6 +184,8 @@ def test_an_idle_thread_holds_commits_back_until_it_writes_or_closes(lab: Lab) -
             first.commit(flush=False)
             second.update(accounts, rowid, {"NAME": "second"})
             second.commit()
+            # A write of several parts does not tell where the next starts, so this thread must go on too.
+            shop.thread.heartbeat()
         time.sleep(1)
         assert len(shop.rows("ACCOUNTS")) == number - 1
         with shop.database.lock:
