@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <libpq-fe.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
@@ -44,6 +45,18 @@ std::string_view field(const PGresult* result, int code) {
 }
 
 }  // namespace
+
+Digest mixed(Digest digest, std::string_view more) {
+  return XXH3_64bits_withSeed(more.data(), more.size(), digest);
+}
+
+Digest mixed(Digest digest, Digest more) { return XXH3_64bits_withSeed(&more, sizeof more, digest); }
+
+Digest Tuple::digest() const {
+  Digest digest = 0;
+  for (int at = 0; at < PQnfields(result_); ++at) digest = mixed(digest, PQgetvalue(result_, row_, at));
+  return digest;
+}
 
 int Tuple::index(const char* column) const {
   // PQfnumber would allocate, to fold the name's case.

@@ -40,6 +40,11 @@ constexpr std::string_view kUndefinedTable = "42P01";
 /// Whether a statement carries or reads users' rows. The server's messages about those can quote a value.
 enum class Rows : std::uint8_t { none, users };
 
+/// A hash, by which to tell within one process whether something has changed.
+using Digest = std::uint64_t;
+[[nodiscard]] Digest mixed(Digest digest, std::string_view more);
+[[nodiscard]] Digest mixed(Digest digest, Digest more);
+
 /// One row of a Result, in text form, by column name. Null reads as empty, zero or false.
 class Tuple {
  public:
@@ -52,6 +57,8 @@ class Tuple {
   [[nodiscard]] bool flag(const char* column) const { return text(column) == "t"; }
   /// Reads a one-dimensional array of numbers, or an int2vector.
   [[nodiscard]] std::vector<Oid> numbers(const char* column) const;
+  /// Of all columns.
+  [[nodiscard]] Digest digest() const;
 
  private:
   [[nodiscard]] int index(const char* column) const;

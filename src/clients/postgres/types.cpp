@@ -39,7 +39,7 @@ constexpr auto kPortableSends = std::to_array<std::string_view>(
 // A domain keeps the checks that all its values pass for good, and that need nothing else to be installed.
 constexpr const char* kTypesQuery = R"sql(
 SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetype, p.prosrc AS send,
-  t.typtypmod, t.typdelim, t.typinput = 'array_in'::regproc AS is_array,
+  t.typtypmod, t.typdelim, t.typinput = 'array_in'::regproc AS is_array, t.xmin, n.xmin AS schema_xmin,
   (SELECT e.extname FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
    WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e') AS extension,
   CASE WHEN t.typtype = 'd' THEN ARRAY[t.typbasetype]
@@ -121,7 +121,8 @@ void TypeCatalog::load(Connection& connection, std::vector<Oid> types) {
                                     .delimiter = row.text("typdelim").front(),
                                     .send = row.text("send"),
                                     .equality = row.text("equality"),
-                                    .parts = row.numbers("parts")};
+                                    .parts = row.numbers("parts"),
+                                    .digest = row.digest()};
       types.append_range(type.parts);
     }
   }
@@ -177,6 +178,12 @@ void TypeCatalog::collect_user_types(Oid type, std::vector<UserType>& into) cons
   for (const Oid part : found.parts) collect_user_types(part, into);
   // An array or a multirange comes into being with the type that it is made of.
   if (found.parts.empty() || !description.structure.empty()) into.push_back(description);
+}
+
+Digest TypeCatalog::digest(Oid type) const {
+  const Type& found = types_.at(type);
+  return std::ranges::fold_left(found.parts, found.digest,
+                                [&](Digest all, Oid part) { return mixed(all, digest(part)); });
 }
 
 KindType type_of(Kind kind) { return kKindTypes.at(static_cast<std::size_t>(kind)); }

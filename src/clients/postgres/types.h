@@ -37,6 +37,8 @@ class TypeCatalog {
   [[nodiscard]] bool is_portable(Oid type) const;
   /// Adds the types that a server must be given for `type`, each after those that it depends on.
   void collect_user_types(Oid type, std::vector<UserType>& into) const;
+  /// Changes with anything that the other calls tell of the type, and when it is renamed and renamed back.
+  [[nodiscard]] Digest digest(Oid type) const;
 
  private:
   struct Type {
@@ -50,6 +52,7 @@ class TypeCatalog {
     std::string send;
     std::string equality;
     std::vector<Oid> parts;
+    Digest digest = 0;
   };
 
   std::map<Oid, Type> types_;

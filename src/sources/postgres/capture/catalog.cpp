@@ -82,9 +82,43 @@ class Chooser {
   Catalog& catalog_;
 };
 
+/// Those whose attributes describe the tables.
+std::vector<Oid> relations_of(std::span<const ChosenTable> tables, const Relations& relations) {
+  std::vector<Oid> oids;
+  for (const ChosenTable& table : tables) {
+    if (relations.at(table.oid).is_partitioned) oids.push_back(table.oid);
+    oids.append_range(table.leaf_oids());
+  }
+  return oids;
+}
+
+/// Gives the tables their digests, and returns the types that they use.
+pg::TypeCatalog read_digests(pg::Connection& connection, const Relations& relations, Catalog& catalog) {
+  std::map<Oid, Outline> outlines = read_outlines(connection, relations_of(catalog.tables, relations));
+  std::vector<Oid> used;
+  for (const Outline& outline : outlines | std::views::values) used.append_range(outline.types);
+  pg::TypeCatalog types;
+  types.load(connection, std::move(used));
+
+  for (ChosenTable& table : catalog.tables) {
+    pg::Digest digest = pg::mixed(0, catalog.publication ? catalog.publication->stamp : "");
+    // A partition's bounds stay while it is attached, but for the names of its columns and its enums' labels.
+    for (const Leaf& leaf : table.leaves) digest = pg::mixed(digest, leaf.membership);
+    bool has_generated = false;
+    for (const Oid oid : relations_of({&table, 1}, relations)) {
+      const Outline& outline = outlines[oid];
+      digest = pg::mixed(pg::mixed(digest, relations.at(oid).digest), outline.digest);
+      for (const Oid type : outline.types) digest = pg::mixed(digest, types.digest(type));
+      has_generated = has_generated || outline.has_generated;
+    }
+    if (!has_generated) table.digest = digest;
+  }
+  return types;
+}
+
 }  // namespace
 
-Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
+Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std::set<pg::Digest>& held) {
   Catalog catalog;
   const pg::Result begun = connection.run(
       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot, "
@@ -95,18 +129,15 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
   Relations relations = read_relations(connection, options_.publication_name());
   Chooser(options_, relations, catalog).choose();
 
-  std::vector<Oid> chosen;
-  for (const ChosenTable& table : catalog.tables) {
-    if (relations.at(table.oid).is_partitioned) chosen.push_back(table.oid);
-    chosen.append_range(table.leaf_oids());
+  const pg::TypeCatalog types = read_digests(connection, relations, catalog);
+  std::set<Oid> needed;
+  const auto is_held = [&](const ChosenTable& table) { return table.digest && held.contains(*table.digest); };
+  for (const ChosenTable& table : catalog.tables | std::views::filter(is_held)) {
+    catalog.unchanged.push_back(table.schema.name);
+    needed.insert_range(table.leaf_oids());
   }
-  auto attributes = read_attributes(connection, chosen);
-  std::vector<Oid> used_types;
-  for (const Attribute& attribute : attributes | std::views::values | std::views::join) {
-    used_types.push_back(attribute.type);
-  }
-  pg::TypeCatalog types;
-  types.load(connection, std::move(used_types));
+  std::erase_if(catalog.tables, is_held);
+  auto attributes = read_attributes(connection, relations_of(catalog.tables, relations));
   fill_expressions(connection, catalog, attributes);
   read_bounds(connection, attributes, catalog.tables);
   connection.run("COMMIT");
@@ -121,7 +152,6 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection) {
       .identity_needs_generated = connection.server_version() >= 180000,
       .raw_text = raw_text_,
       .raw_char = connection.server_version() < 150000 && connection.server_encoding() == "UTF8"};
-  std::set<Oid> needed;
   for (ChosenTable& table : catalog.tables) {
     Relation& root = relations.at(table.oid);
     for (Leaf& leaf : table.leaves) leaf.relation.attributes = std::move(attributes[leaf.relation.oid]);
@@ -186,9 +216,9 @@ std::optional<Finding> ChosenTable::any_problem() const {
 
 bool ChosenTable::has_new_leaves() const { return std::ranges::any_of(leaves, &Leaf::is_new); }
 
-Catalog CatalogReader::read(pg::Connection& connection) {
+Catalog CatalogReader::read(pg::Connection& connection, const std::set<pg::Digest>& held) {
   try {
-    return read_in_transaction(connection);
+    return read_in_transaction(connection, held);
   } catch (const pg::ServerError&) {
     connection.run("ROLLBACK");
     throw;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,7 +47,7 @@ struct Leaf {
 
 struct ChosenTable {
   Oid oid = 0;
-  /// Not yet numbered.
+  /// Not yet numbered. A CatalogWatch keeps the columns only in the numbered one.
   Schema schema;
   /// For each column.
   std::vector<pg::BinaryForm> forms;
@@ -54,6 +55,8 @@ struct ChosenTable {
   std::map<std::uint32_t, std::string> stamps;
   std::vector<Leaf> leaves;
   std::optional<Finding> problem;
+  /// Of all that the rest was made from. None with a generated column, whose expression may name anything.
+  std::optional<pg::Digest> digest;
 
   /// As in a SourceTable.
   [[nodiscard]] std::string identity() const { return std::to_string(oid); }
@@ -72,6 +75,8 @@ struct Catalog {
   Lsn read_at = 0;
   std::optional<Publication> publication;
   std::vector<ChosenTable> tables;
+  /// The chosen ones that are left out of `tables`, as the caller holds them.
+  std::vector<TableName> unchanged;
   /// Relations that the publication lists and no table without a problem needs.
   std::vector<TableName> surplus;
   /// About the choice of tables.
@@ -84,10 +89,11 @@ class CatalogReader {
   CatalogReader(const Options& options, const Charset& charset)
       : options_(options), raw_text_(charset.is_raw()) {}
 
-  [[nodiscard]] Catalog read(pg::Connection& connection);
+  /// `held` has the digests of tables without a problem that need not be described again.
+  [[nodiscard]] Catalog read(pg::Connection& connection, const std::set<pg::Digest>& held = {});
 
  private:
-  Catalog read_in_transaction(pg::Connection& connection);
+  Catalog read_in_transaction(pg::Connection& connection, const std::set<pg::Digest>& held);
   void fill_expressions(pg::Connection& connection, const Catalog& catalog,
                         std::map<Oid, std::vector<Attribute>>& attributes);
 

@@ -134,22 +134,34 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
     table.schema.number = ++last_number_;
     now.schema = std::make_shared<const Schema>(table.schema);
   }
+  table.schema.columns = std::vector<Column>();
   if ((now.schema != was.schema || now.lineage != was.lineage) && !was.lineage.empty() &&
       (now.discontinuity.empty() || options_.keeps_history)) {
     altered.insert_range(table.leaf_oids());
     altered.merge(continued.departed_leaves);
   }
   const bool has_same_leaves = known.table && has_new_leaves_of(*known.table, table);
+  const bool is_settled = !table.problem && !table.has_new_leaves();
   return {.reported = std::move(now),
           .table = std::make_shared<const ChosenTable>(std::move(table)),
-          .attached_by = has_same_leaves ? known.attached_by : catalog.read_at};
+          .attached_by = has_same_leaves ? known.attached_by : catalog.read_at,
+          .is_settled = is_settled};
+}
+
+std::set<pg::Digest> CatalogWatch::settled_digests() const {
+  std::set<pg::Digest> digests;
+  if (!visibility_ || visibility_->horizon() - whole_horizon_ >= kOldestHorizon) return digests;
+  for (const Known& known : known_ | std::views::values) {
+    if (known.is_settled && known.table->digest) digests.insert(*known.table->digest);
+  }
+  return digests;
 }
 
 void CatalogWatch::read(pg::Connection& connection) {
-  Catalog catalog = publish_and_read(connection, options_, role_, reader_);
+  Catalog catalog = publish_and_read(connection, options_, role_, reader_, settled_digests());
   require_same_publication(options_, catalog.publication, publication_stamp_);
 
-  bool changed = !visibility_ || catalog.tables.size() != known_.size();
+  bool changed = !visibility_ || catalog.tables.size() + catalog.unchanged.size() != known_.size();
   std::map<TableName, Known> next;
   std::set<Oid> altered;
   const Known unknown;
@@ -166,7 +178,9 @@ void CatalogWatch::read(pg::Connection& connection) {
   }
 
   const std::scoped_lock lock(mutex_);
+  for (const TableName& name : catalog.unchanged) next.insert(known_.extract(name));
   known_ = std::move(next);
+  if (catalog.unchanged.empty()) whole_horizon_ = catalog.visibility.horizon();
   visibility_ = std::move(catalog.visibility);
   if (changed) queue_update(std::move(altered));
 }
@@ -207,7 +221,9 @@ std::vector<CatalogUpdate> CatalogWatch::note_loads(const std::vector<LeafLoad>&
     if (!std::ranges::all_of(loads, is_current)) return {};
     std::set<Oid> altered;
     for (const LeafLoad& load : loads) {
-      auto& [reported, table, attached_by] = known_.at(load.schema->name);
+      Known& known = known_.at(load.schema->name);
+      SourceTable& reported = known.reported;
+      std::shared_ptr<const ChosenTable>& table = known.table;
       reported.hindrance = load.hindrance;
       if (load.arrival.at == 0) continue;
       const auto loaded = std::make_shared<ChosenTable>(*table);

@@ -73,11 +73,14 @@ class CatalogWatch {
     std::shared_ptr<const ChosenTable> table;
     /// Of the first reading that showed all of its new leaves.
     Lsn attached_by = 0;
+    /// While the table has its digest, another reading would tell nothing new.
+    bool is_settled = false;
   };
 
   /// Adds to `altered`.
   Known continue_table(pg::Connection& connection, const Catalog& catalog, const Known& known,
                        ChosenTable table, std::set<Oid>& altered);
+  [[nodiscard]] std::set<pg::Digest> settled_digests() const;
   void read(pg::Connection& connection);
   void queue_update(std::set<Oid> altered);
 
@@ -92,6 +95,8 @@ class CatalogWatch {
   std::map<TableName, Known> known_;
   std::optional<Visibility> visibility_;
   SchemaNumber last_number_ = 0;
+  /// Of the last reading that described all tables.
+  std::uint64_t whole_horizon_ = 0;
   std::vector<CatalogUpdate> updates_;
   std::atomic<bool> has_updates_ = false;
   std::atomic<bool> has_new_leaves_ = false;

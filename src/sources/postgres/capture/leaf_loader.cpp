@@ -64,7 +64,7 @@ void LeafLoader::load(const Commit& marker, LogSink& sink, LeafLoad& load) {
     memberships += std::format("{} {}", leaf.relation.oid, leaf.membership);
   }
   Writers& writers = writers_.try_emplace(memberships, Writers{.patience = kWaitForWriters}).first->second;
-  const std::unique_ptr<TableSnapshot> snapshot = snapshots_.take(load.table, writers, stop_);
+  const std::unique_ptr<TableSnapshot> snapshot = snapshots_.take(load.schema, load.table, writers, stop_);
   const Visibility visibility(snapshot->transactions());
   if (!std::ranges::all_of(passed_, [&](Xid xid) { return visibility.sees(xid); })) {
     throw Error(

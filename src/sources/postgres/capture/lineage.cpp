@@ -20,9 +20,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Arrival, at, snapshot, until)
 
 namespace {
 
-/// A stored horizon is renewed at this age, long before its 32 bits could be taken for a later one.
-constexpr std::uint64_t kOldestHorizon = 100'000'000;
-
 struct LeafMarks {
   std::string membership;
   Oid key = 0;
@@ -213,8 +210,10 @@ void tell_older_values(const Marks& earlier, ChosenTable& table) {
 
 std::string edited(const std::string& lineage, const std::function<void(Marks&)>& edit) {
   auto json = nlohmann::json::parse(lineage);
-  Marks marks = json.at("marks");
+  const Marks before = json.at("marks");
+  Marks marks = before;
   edit(marks);
+  if (marks == before) return lineage;
   json["marks"] = marks;
   return json.dump();
 }

@@ -57,9 +57,9 @@ void drop_publication(pg::Connection& connection, const std::string& name) {
   if (read_publication(connection, name)) connection.run("DROP PUBLICATION " + pg::identifier(name));
 }
 
-Catalog publish_and_read(pg::Connection& connection, const Options& options, Role role,
-                         CatalogReader& reader) {
-  Catalog catalog = reader.read(connection);
+Catalog publish_and_read(pg::Connection& connection, const Options& options, Role role, CatalogReader& reader,
+                         const std::set<pg::Digest>& held) {
+  Catalog catalog = reader.read(connection, held);
   if (!options.owns_publication() || !catalog.publication) return catalog;
 
   // A table that has lost its identity cannot be written while it is published, so this comes first.
@@ -72,7 +72,8 @@ Catalog publish_and_read(pg::Connection& connection, const Options& options, Rol
     std::erase_if(missing, [&](const TableName& leaf) { return refused.contains(leaf); });
     if (missing.empty()) break;
     refused.merge(alter(connection, options.own_publication(), "ADD", missing));
-    catalog = reader.read(connection);
+    catalog.tables.clear();  // Or there would be two of each for a while.
+    catalog = reader.read(connection, held);
   }
   for (ChosenTable& table : catalog.tables) {
     for (Leaf& leaf : table.leaves) {

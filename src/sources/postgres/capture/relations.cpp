@@ -36,6 +36,17 @@ constexpr std::string_view kListingsFrom15 = R"sql(
     AS schema_stamp)sql";
 constexpr std::string_view kListingsIn14 = "false AS filtered, 0 AS schema_listing, NULL AS schema_stamp";
 
+// A row gets a new xmin with each change. Names would not do: they are printed as of now, not of the
+// snapshot.
+constexpr const char* kOutlinesQuery = R"sql(
+SELECT attrelid, stamps, types, has_generated,
+  ARRAY(SELECT concat(c.xmin, '.', n.xmin) FROM pg_collation c JOIN pg_namespace n ON n.oid = c.collnamespace
+        WHERE c.oid = ANY (collations) ORDER BY c.oid) AS collation_stamps
+FROM (SELECT attrelid, array_agg(xmin ORDER BY attnum) AS stamps, bool_or(attgenerated <> '') AS has_generated,
+        array_agg(DISTINCT atttypid) FILTER (WHERE NOT attisdropped) AS types,
+        array_agg(DISTINCT attcollation) FILTER (WHERE attcollation <> 0) AS collations
+      FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 GROUP BY attrelid) a)sql";
+
 constexpr const char* kAttributesQuery = R"sql(
 SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated, a.xmin,
   format_type(a.atttypid, a.atttypmod) AS declared,
@@ -107,12 +118,23 @@ Relations read_relations(pg::Connection& connection, const std::string& publicat
                                  .schema_listing = row.oid("schema_listing"),
                                  .schema_stamp = row.text("schema_stamp"),
                                  .is_filtered = row.flag("filtered"),
+                                 .digest = row.digest(),
                                  .attribute_count = row.oid("relnatts")};
   }
   for (const Relation& relation : relations | std::views::values) {
     if (relation.parent != 0) relations.at(relation.parent).partitions.push_back(relation.oid);
   }
   return relations;
+}
+
+std::map<Oid, Outline> read_outlines(pg::Connection& connection, const std::vector<Oid>& relations) {
+  const pg::Result result = connection.query(kOutlinesQuery, {pg::array_text(relations)});
+  std::map<Oid, Outline> outlines;
+  for (const pg::Tuple row : result.tuples()) {
+    outlines[row.oid("attrelid")] = {
+        .digest = row.digest(), .types = row.numbers("types"), .has_generated = row.flag("has_generated")};
+  }
+  return outlines;
 }
 
 std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,

@@ -85,10 +85,21 @@ struct Relation {
   /// The publication has a row filter or a column list for it.
   bool is_filtered = false;
 
+  /// Of all but `partitions` and `attributes`.
+  pg::Digest digest = 0;
   /// With those that are dropped.
   std::uint32_t attribute_count = 0;
   /// Filled by read_attributes.
   std::vector<Attribute> attributes;
+};
+
+/// Enough of a relation's attributes to tell whether they have changed, at a tenth of the price of reading
+/// them.
+struct Outline {
+  /// Of all that an Attribute has from elsewhere than its type or its expression.
+  pg::Digest digest = 0;
+  std::vector<Oid> types;
+  bool has_generated = false;
 };
 
 using Relations = std::map<Oid, Relation>;
@@ -97,6 +108,9 @@ using Relations = std::map<Oid, Relation>;
                                                           const std::string& name);
 /// All but the system's.
 [[nodiscard]] Relations read_relations(pg::Connection& connection, const std::string& publication);
+/// Relations that never had a column are left out.
+[[nodiscard]] std::map<Oid, Outline> read_outlines(pg::Connection& connection,
+                                                   const std::vector<Oid>& relations);
 /// In the order of their numbers, without their expressions.
 [[nodiscard]] std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,
                                                                     const std::vector<Oid>& relations);

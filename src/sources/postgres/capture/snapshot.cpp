@@ -70,15 +70,15 @@ std::string begin_and_lock(const std::vector<TableName>& leaves) {
   return sql;
 }
 
-std::string select_list(const ChosenTable& table, bool native) {
+std::string select_list(const Schema& schema, const ChosenTable& table, bool native) {
   std::vector<std::string> list;
-  for (const auto& [column, form] : std::views::zip(table.schema.columns, table.forms)) {
+  for (const auto& [column, form] : std::views::zip(schema.columns, table.forms)) {
     const std::string name = pg::identifier(column.name);
     // Only xml's cast is more exact than its output, which serves where rows need not equal the log's to be
     // found.
     if (form == pg::BinaryForm::same || (native && column.has_native_form)) {
       list.push_back(name);
-    } else if (column.declared_type == "xml" && !table.schema.key.empty()) {
+    } else if (column.declared_type == "xml" && !schema.key.empty()) {
       list.push_back(name + "::text");
     } else {
       list.push_back(pg::output_text(name));
@@ -119,8 +119,10 @@ class Snapshots::Reader {
 
 class Snapshots::Taken final : public TableSnapshot {
  public:
-  Taken(Snapshots& owner, std::shared_ptr<const ChosenTable> table, Writers& writers, std::stop_token stop)
+  Taken(Snapshots& owner, SchemaPtr schema, std::shared_ptr<const ChosenTable> table, Writers& writers,
+        std::stop_token stop)
       : owner_(owner),
+        schema_(std::move(schema)),
         table_(std::move(table)),
         stop_(std::move(stop)),
         leader_(std::make_unique<Reader>(owner, stop_)) {
@@ -157,7 +159,7 @@ class Snapshots::Taken final : public TableSnapshot {
       reader.connection().run(begin_and_lock(leaves));
       reader.connection().run("SET TRANSACTION SNAPSHOT " + pg::literal(name_));
     } catch (const pg::ServerError&) {
-      throw altered_at_copy(table_->schema);  // The leader has given way to DDL.
+      throw altered_at_copy(*schema_);  // The leader has given way to DDL.
     }
     read_with(reader.connection(), parts_[part], native, sink);
     reader.finish();
@@ -172,20 +174,19 @@ class Snapshots::Taken final : public TableSnapshot {
   void read_with(pg::Connection& connection, const Part& part, bool native, const RowSink& sink) const {
     const Charset& charset = owner_.parts_.charset;
     RowRun run(sink);
-    const std::string columns = select_list(*table_, native);
+    const std::string columns = select_list(*schema_, *table_, native);
     for (const Range& range : part.ranges) {
       const std::string query = std::format("SELECT {} FROM ONLY {} WHERE {}", columns,
                                             pg::identifier(range.leaf->relation.name), range.condition);
       pg::copy_out(connection, charset.is_raw(), query, [&](Row row) {
-        run.add([&](std::string& rows) {
-          append_copied_row(row, table_->schema, charset.of(table_->schema), rows);
-        });
+        run.add([&](std::string& rows) { append_copied_row(row, *schema_, charset.of(*schema_), rows); });
       });
     }
     run.flush();
   }
 
   Snapshots& owner_;
+  SchemaPtr schema_;
   std::shared_ptr<const ChosenTable> table_;
   std::stop_token stop_;
   std::unique_ptr<Reader> leader_;
@@ -220,7 +221,7 @@ std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, const std::st
   }
   if (!table) throw altered_at_copy(*schema);
   Writers writers{.patience = is_owner ? kLongestWaitForWriters : 500ms, .are_published = !is_owner};
-  std::unique_ptr<Snapshot> snapshot = take(table, writers, stop);
+  std::unique_ptr<Snapshot> snapshot = take(schema, table, writers, stop);
   // A leaf that is seen later is loaded after `whole_from`.
   const std::shared_ptr<const ChosenTable> now = parts_.catalog.find(*schema);
   if (!now || now->leaf_oids() != table->leaf_oids() ||
@@ -229,14 +230,15 @@ std::unique_ptr<Snapshot> Snapshots::take(const SchemaPtr& schema, const std::st
   return snapshot;
 }
 
-std::unique_ptr<TableSnapshot> Snapshots::take(const std::shared_ptr<const ChosenTable>& table,
+std::unique_ptr<TableSnapshot> Snapshots::take(const SchemaPtr& schema,
+                                               const std::shared_ptr<const ChosenTable>& table,
                                                Writers& writers, const std::stop_token& stop) {
   try {
-    return std::make_unique<Taken>(*this, table, writers, stop);
+    return std::make_unique<Taken>(*this, schema, table, writers, stop);
   } catch (const pg::ServerError& error) {
     if (!is_gone(error)) throw;
     parts_.catalog.try_refresh();
-    throw altered_at_copy(table->schema);
+    throw altered_at_copy(*schema);
   }
 }
 

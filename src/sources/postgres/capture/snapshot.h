@@ -36,7 +36,8 @@ class Snapshots {
 
   /// Of a whole table. It waits for new leaves to be loaded, so that the snapshot holds all loads or none.
   [[nodiscard]] std::unique_ptr<Snapshot> take(const SchemaPtr& schema, const std::stop_token& stop);
-  [[nodiscard]] std::unique_ptr<TableSnapshot> take(const std::shared_ptr<const ChosenTable>& table,
+  [[nodiscard]] std::unique_ptr<TableSnapshot> take(const SchemaPtr& schema,
+                                                    const std::shared_ptr<const ChosenTable>& table,
                                                     Writers& writers, const std::stop_token& stop);
   /// Ends the copies that DDL waits for, since the application's writes queue up behind that DDL.
   void give_way();

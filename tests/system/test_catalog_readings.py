@@ -1,0 +1,87 @@
+"""A running instance describes only the tables that have changed, and still misses no change."""
+
+import socket
+
+from tests.system.support.database import Database
+from tests.system.support.instance import Instance
+from tests.system.support.link import Link
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.waiting import wait_until
+
+# Each table's last column, what that needs, and DDL that shows in only one part of the catalog.
+CASES = {
+    "renamed_type": ("a.t", "create type a.t as enum ('x')", "alter type a.t rename to u"),
+    "moved_type": ("b.t", "create domain b.t as int", "alter schema b rename to b2"),
+    "new_label": ("c.t[]", "create type c.t as enum ('x')", "alter type c.t add value 'y'"),
+    "renamed_label": ("d.t", "create type d.t as enum ('x')", "alter type d.t rename value 'x' to 'y'"),
+    "inner_field": (
+        "e.t",
+        "create type e.inner as (n int); create type e.t as (i e.inner[])",
+        "alter type e.inner add attribute m int",
+    ),
+    "renamed_collation": (
+        "text collate f.t",
+        'create collation f.t from "C"',
+        "alter collation f.t rename to u",
+    ),
+    "moved_collation": ("text collate g.t", 'create collation g.t from "C"', "alter schema g rename to g2"),
+    "lost_identity": ("int", "select", "alter table lost_identity replica identity nothing"),
+    "new_key": (
+        "int not null",
+        "select",
+        "alter table new_key drop constraint new_key_pkey, add primary key (id)",
+    ),
+    "rewritten": ("int", "select", "vacuum full rewritten"),
+    "renamed_column": ("int", "select", "alter table renamed_column rename last to other"),
+}
+
+
+class ListeningLink(Link):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self.heard = bytearray()
+
+    def _before_passing(self, chunk: bytes, origin: socket.socket) -> None:
+        self.heard += chunk
+
+
+def wait_for_reading(pipeline: Pipeline, instance: Instance, mark: str) -> None:
+    pipeline.source.execute(f"create table {mark} (id int primary key)")
+    instance.wait_table(f"public.{mark}", "streaming")
+
+
+def test_the_columns_of_an_unchanged_table_are_not_read_again(pipeline: Pipeline) -> None:
+    pipeline.source.execute("create table quiet (id int primary key, seldom_named text)")
+    with ListeningLink(pipeline.source) as link:
+        pipeline.config["source"]["url"] = link.url
+        instance = pipeline.stream()
+        assert b"seldom_named" in link.heard
+        link.heard.clear()
+        wait_for_reading(pipeline, instance, "mark")
+        assert b"seldom_named" not in link.heard
+        instance.stop()
+
+
+def test_a_running_instance_sees_ddl_in_each_part_of_the_catalog(pipeline: Pipeline) -> None:
+    def stored() -> dict[str, tuple[str, ...]]:
+        rows = pipeline.target.rows("select source_table, state, definition, lineage from twincommit.tables")
+        return {name: tuple(rest) for name, *rest in rows}
+
+    for database in (pipeline.source, pipeline.target):
+        database.execute("".join(f"create schema {letter};" for letter in "abcdefg"))
+        database.execute(";".join(need for _, need, _ in CASES.values()))
+    for name, (column, _, _) in CASES.items():
+        pipeline.source.execute(f"create table {name} (id int primary key, last {column})")
+    instance = pipeline.stream()
+    before = stored()
+    for name, (_, _, change) in CASES.items():
+        if "collation" in name:
+            pipeline.target.execute(change)
+        pipeline.source.execute(change)
+
+    def unseen() -> set[str]:
+        now = stored()
+        return {name for name in CASES if now[name] == before[name]}
+
+    wait_until(lambda: not unseen(), "each change is stored")
+    instance.stop()
