@@ -5,7 +5,7 @@ import pytest
 
 from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Pipeline
-from tests.system.support.tables import ITEM
+from tests.system.support.tables import ITEM, large
 
 
 def test_a_table_gets_its_replication_key_and_no_other_index(pipeline: Pipeline) -> None:
@@ -180,3 +180,26 @@ def test_xml_is_copied_as_it_is_stored(pipeline: Pipeline) -> None:
         r"create table doc (id int primary key, x xml); insert into doc values (1, E'\n\n<a/>')"
     )
     pipeline.sync()
+
+
+@pytest.mark.parametrize("key", ["primary key", ""], ids=["keyed", "keyless"])
+def test_nulls_at_the_end_of_a_batch_stay_in_their_rows(pipeline: Pipeline, key: str) -> None:
+    pipeline.source.execute(f"""
+        create table sparse (body text, id int {key}, early int, late int, never int);
+        alter table sparse replica identity {"default" if key else "full"};
+        insert into sparse select case when i > 3 then {large("a")} end, i, 0, 0, 0 from generate_series(1, 6) i;
+    """)
+    pipeline.sync()
+    pipeline.source.execute("""
+        update sparse set early = nullif(id < 3, false)::int, late = nullif(id = 4, false)::int, never = null;
+        insert into sparse (id, early) values (7, 1), (8, null), (9, null);
+    """)
+    if not key:
+        pipeline.source.execute("insert into sparse select from generate_series(1, 3)")
+    pipeline.sync()
+    pipeline.source.execute("""
+        delete from sparse where ctid in (select ctid from sparse where id is null or id > 7 order by id desc limit 2);
+        update sparse set id = id + 10 where id between 3 and 5;
+    """)
+    pipeline.sync()
+    pipeline.assert_copied_once()

@@ -10,16 +10,43 @@
 #include "connector/reduce.h"
 
 namespace tc::pgtarget {
+namespace {
+
+/// A binary array whose nulls are added only once a value follows.
+class ShortArray {
+ public:
+  explicit ShortArray(pg::Oid type) : type_(type), bytes_(pg::array_header(type, 0)) {}
+
+  /// The caller appends one cell.
+  std::string& place(std::size_t index) {
+    for (; length_ < index; ++length_) append_big_endian(bytes_, Cell::kNull);
+    ++length_;
+    return bytes_;
+  }
+
+  std::string take() {
+    std::ranges::copy(pg::array_header(type_, length_), bytes_.begin());
+    return std::move(bytes_);
+  }
+
+ private:
+  pg::Oid type_;
+  std::string bytes_;
+  std::size_t length_ = 0;
+};
+
+}  // namespace
 
 void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::size_t> columns) {
-  std::vector<std::string> arrays;
-  for (const std::size_t column : columns)
-    arrays.push_back(pg::array_header(pg::type_of(schema_.columns[column].kind).oid, rows.size()));
+  std::vector<ShortArray> arrays;
+  arrays.reserve(columns.size());
+  for (const std::size_t column : columns) arrays.emplace_back(pg::type_of(schema_.columns[column].kind).oid);
   const std::size_t bits_bytes = (schema_.columns.size() + 7) / 8;
   std::vector<std::uint8_t> bits;
   std::vector<Cell> cells;
   for (std::size_t row = 0; row < rows.size(); ++row) {
     split_row_at(rows, row, cells);
+    // The first array has a cell for each row. The server fills up the others with nulls, at next to no cost.
     for (std::size_t at = 0; at < columns.size(); ++at) {
       const Cell cell = cells[columns[at]];
       if (cell.is_unchanged()) {
@@ -27,15 +54,14 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
         bits[(row * bits_bytes) + (columns[at] / 8)] |= static_cast<std::uint8_t>(1U << (columns[at] % 8));
         with_unchanged_.resize(schema_.columns.size());
         with_unchanged_[columns[at]] = true;
-        append_big_endian(arrays[at], Cell::kNull);
-      } else {
-        rescue_.append_held(columns[at], cell, arrays[at]);
+        if (at == 0) append_big_endian(arrays[at].place(row), Cell::kNull);
+      } else if (!cell.is_null() || at == 0) {
+        rescue_.append_held(columns[at], cell, arrays[at].place(row));
       }
     }
   }
   for (std::size_t at = 0; at < columns.size(); ++at) {
-    add_array(std::format("{}{}", prefix, columns[at]), schema_.columns[columns[at]].kind,
-              std::move(arrays[at]));
+    add_array(std::format("{}{}", prefix, columns[at]), schema_.columns[columns[at]].kind, arrays[at].take());
   }
   if (bits.empty()) return;
   std::string array = pg::array_header(pg::type_of(Kind::binary).oid, rows.size());
