@@ -46,6 +46,7 @@ At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR.
 import argparse
 import math
 import sys
+import tempfile
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -154,14 +155,21 @@ def time_postgres_source(arguments: argparse.Namespace, plan: Plan) -> Generator
         if everyone(plan) & {"postgres", "builtin"}:
             warm_up(target, arguments.scale)
         for name, order in plan.items():
-            for number in range(arguments.repeat):
-                print(f"{name}, round {number + 1} of {arguments.repeat}", file=sys.stderr)
-                first = number * len(order) // arguments.repeat
-                runner = Runner(
-                    source, target, arguments.scale, sizes, settings, order[first:] + order[:first]
-                )
-                MEASUREMENTS[name].run(runner)
-                yield runner.results
+            with tempfile.TemporaryDirectory(prefix="twincommit-bench-") as scratch:
+                for number in range(arguments.repeat):
+                    print(f"{name}, round {number + 1} of {arguments.repeat}", file=sys.stderr)
+                    first = number * len(order) // arguments.repeat
+                    runner = Runner(
+                        source,
+                        target,
+                        arguments.scale,
+                        sizes,
+                        settings,
+                        order[first:] + order[:first],
+                        Path(scratch),
+                    )
+                    MEASUREMENTS[name].run(runner)
+                    yield runner.results
 
 
 def measure(arguments: argparse.Namespace) -> Generator[Results]:

@@ -71,6 +71,9 @@ class Runner:
     sizes: Sequence[int]
     settings: Mapping[str, str]
     names: Sequence[str]  # of the contenders, in their order for this round
+    scratch: (
+        Path  # outlasts the rounds: for a while after many files are removed, ext4 is slow to make new ones
+    )
     results: Results = field(default_factory=Results)
 
     def one_by_one(self) -> list["Runner"]:
@@ -96,7 +99,7 @@ class Runner:
                 self.target,
                 (workload.target_schema or workload.schema) + extra,
                 replace(conditions, settings={**conditions.settings, **self.settings}),
-                Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="twincommit-bench-"))),
+                Path(tempfile.mkdtemp(dir=self.scratch)),
                 resources,
             )
             contenders = [_CONTENDERS[name](site) for name in self.names]
