@@ -3,7 +3,6 @@
 import socket
 
 from tests.system.support.database import Database
-from tests.system.support.instance import Instance
 from tests.system.support.link import Link
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.waiting import wait_until
@@ -45,19 +44,18 @@ class ListeningLink(Link):
         self.heard += chunk
 
 
-def wait_for_reading(pipeline: Pipeline, instance: Instance, mark: str) -> None:
-    pipeline.source.execute(f"create table {mark} (id int primary key)")
-    instance.wait_table(f"public.{mark}", "streaming")
-
-
 def test_the_columns_of_an_unchanged_table_are_not_read_again(pipeline: Pipeline) -> None:
-    pipeline.source.execute("create table quiet (id int primary key, seldom_named text)")
+    pipeline.source.execute(
+        "create table quiet (id int primary key, seldom_named text); insert into quiet values (1)"
+    )
     with ListeningLink(pipeline.source) as link:
         pipeline.config["source"]["url"] = link.url
         instance = pipeline.stream()
         assert b"seldom_named" in link.heard
         link.heard.clear()
-        wait_for_reading(pipeline, instance, "mark")
+        pipeline.source.execute("vacuum analyze quiet")
+        pipeline.source.execute("create table mark (id int primary key)")
+        instance.wait_table("public.mark", "streaming")
         assert b"seldom_named" not in link.heard
         instance.stop()
 

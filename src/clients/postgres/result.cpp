@@ -52,9 +52,11 @@ Digest mixed(Digest digest, std::string_view more) {
 
 Digest mixed(Digest digest, Digest more) { return XXH3_64bits_withSeed(&more, sizeof more, digest); }
 
-Digest Tuple::digest() const {
+Digest Tuple::digest(std::string_view left_out) const {
   Digest digest = 0;
-  for (int at = 0; at < PQnfields(result_); ++at) digest = mixed(digest, PQgetvalue(result_, row_, at));
+  for (int at = 0; at < PQnfields(result_); ++at) {
+    if (PQfname(result_, at) != left_out) digest = mixed(digest, PQgetvalue(result_, row_, at));
+  }
   return digest;
 }
 

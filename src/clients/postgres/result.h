@@ -57,8 +57,8 @@ class Tuple {
   [[nodiscard]] bool flag(const char* column) const { return text(column) == "t"; }
   /// Reads a one-dimensional array of numbers, or an int2vector.
   [[nodiscard]] std::vector<Oid> numbers(const char* column) const;
-  /// Of all columns.
-  [[nodiscard]] Digest digest() const;
+  /// Of all other columns.
+  [[nodiscard]] Digest digest(std::string_view left_out = {}) const;
 
  private:
   [[nodiscard]] int index(const char* column) const;

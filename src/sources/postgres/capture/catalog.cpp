@@ -133,7 +133,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   std::set<Oid> needed;
   const auto is_held = [&](const ChosenTable& table) { return table.digest && held.contains(*table.digest); };
   for (const ChosenTable& table : catalog.tables | std::views::filter(is_held)) {
-    catalog.unchanged.push_back(table.schema.name);
+    catalog.unchanged[table.schema.name] = table.estimated_bytes();
     needed.insert_range(table.leaf_oids());
   }
   std::erase_if(catalog.tables, is_held);

@@ -75,8 +75,8 @@ struct Catalog {
   Lsn read_at = 0;
   std::optional<Publication> publication;
   std::vector<ChosenTable> tables;
-  /// The chosen ones that are left out of `tables`, as the caller holds them.
-  std::vector<TableName> unchanged;
+  /// The chosen ones that are left out of `tables`, as the caller holds them, and their estimated bytes.
+  std::map<TableName, std::uint64_t> unchanged;
   /// Relations that the publication lists and no table without a problem needs.
   std::vector<TableName> surplus;
   /// About the choice of tables.

@@ -178,7 +178,8 @@ void CatalogWatch::read(pg::Connection& connection) {
   }
 
   const std::scoped_lock lock(mutex_);
-  for (const TableName& name : catalog.unchanged) next.insert(known_.extract(name));
+  for (const auto& [name, bytes] : catalog.unchanged)
+    next.insert(known_.extract(name)).position->second.reported.estimated_bytes = bytes;
   known_ = std::move(next);
   if (catalog.unchanged.empty()) whole_horizon_ = catalog.visibility.horizon();
   visibility_ = std::move(catalog.visibility);

@@ -118,7 +118,7 @@ Relations read_relations(pg::Connection& connection, const std::string& publicat
                                  .schema_listing = row.oid("schema_listing"),
                                  .schema_stamp = row.text("schema_stamp"),
                                  .is_filtered = row.flag("filtered"),
-                                 .digest = row.digest(),
+                                 .digest = row.digest(/*left_out=*/"bytes"),
                                  .attribute_count = row.oid("relnatts")};
   }
   for (const Relation& relation : relations | std::views::values) {

@@ -85,7 +85,7 @@ struct Relation {
   /// The publication has a row filter or a column list for it.
   bool is_filtered = false;
 
-  /// Of all but `partitions` and `attributes`.
+  /// Of all but `partitions`, `attributes` and `estimated_bytes`, which each VACUUM may change.
   pg::Digest digest = 0;
   /// With those that are dropped.
   std::uint32_t attribute_count = 0;
