@@ -106,8 +106,9 @@ struct UserType {
   std::string create_statement;
   /// The labels of an enum, in order.
   std::vector<std::string> labels;
-  /// One for each label, which changes when that is renamed.
-  std::vector<std::string> label_stamps;
+  /// One is lost with each change of values that `structure` may not show: a label is renamed, or a composite
+  /// gains an attribute in place of one that it drops.
+  std::vector<std::string> stamps;
   /// The extension that provides the type, if one does.
   std::string extension;
   /// The table whose row type this is, if any. Its copy brings the type into being.

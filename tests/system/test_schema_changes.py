@@ -175,3 +175,26 @@ def test_an_edited_choice_of_tables_copies_only_what_it_must(lab: Lab, target: s
     assert_after_edit({"tables": ["public.item", "public.e*t"]}, item=first, event=first)
     assert_after_edit({"exclude": ["public.item"]}, item=left_out, event=first, other=first)
     assert_after_edit({}, item=second, event=first, other=first)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("type pair as", "alter type pair drop attribute b, add attribute b int"),
+        ("table pair", "alter table pair drop b, add b int"),
+    ],
+    ids=["type", "row type"],
+)
+def test_a_composites_attribute_that_is_replaced_by_its_like_loses_its_values(
+    pipeline: Pipeline, kind: str, change: str
+) -> None:
+    pipeline.source.execute(f"""
+        create {kind} (a int, b int);
+        create table holder (id int primary key, value pair); insert into holder values (1, '(1,2)');
+    """)
+    pipeline.target.execute(f"create {kind} (a int, b int)")
+    pipeline.config["source"]["tables"] = ["public.holder"]
+    pipeline.once().assert_done()
+    pipeline.source.execute(change)
+    pipeline.once().assert_done()
+    assert pipeline.target.value("select value::text from holder") == "(1,)"

@@ -70,7 +70,8 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
             WHERE opcmethod = 403 AND opcintype = t.oid AND opcdefault), '=') AS equality,
   (SELECT relname FROM pg_class WHERE oid = t.typrelid AND relkind <> 'c') AS row_of,
   (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS labels,
-  (SELECT json_agg(concat(oid, '.', xmin)) FROM pg_enum WHERE enumtypid = t.oid) AS label_stamps
+  coalesce((SELECT json_agg(concat(oid, '.', xmin)) FROM pg_enum WHERE enumtypid = t.oid),
+           (SELECT json_agg(relnatts::text) FROM pg_class WHERE oid = t.typrelid), '[]') AS stamps
 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_proc p ON p.oid = t.typsend
 WHERE t.oid = ANY ($1::oid[]))sql";
 
@@ -82,10 +83,8 @@ UserType describe(const Tuple& row) {
                 .extension = row.text("extension"),
                 .row_of = {.schema = row.text("nspname"), .table = row.text("row_of")}};
   const std::string form = row.text("typtype");
-  if (!row.is_null("labels")) {
-    type.labels = nlohmann::json::parse(row.text("labels"));
-    type.label_stamps = nlohmann::json::parse(row.text("label_stamps"));
-  }
+  if (!row.is_null("labels")) type.labels = nlohmann::json::parse(row.text("labels"));
+  type.stamps = nlohmann::json::parse(row.text("stamps"));
   if (form == "d") {
     type.create_statement =
         std::format("CREATE DOMAIN {} AS {}{}", type.name, type.structure, row.text("checks"));

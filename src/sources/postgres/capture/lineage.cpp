@@ -39,6 +39,7 @@ struct LeafMarks {
 
 struct TypeMarks {
   std::string structure;
+  /// The type's stamps.
   std::set<std::string> labels;
 
   bool operator==(const TypeMarks&) const = default;
@@ -76,8 +77,7 @@ std::string digest(const std::string& text) {
 Marks marks_of(const ChosenTable& table) {
   Marks marks{.oid = table.oid, .stamps = table.stamps};
   for (const UserType& type : table.schema.user_types)
-    marks.types[type.id] = {.structure = digest(type.structure),
-                            .labels = {std::from_range, type.label_stamps}};
+    marks.types[type.id] = {.structure = digest(type.structure), .labels = {std::from_range, type.stamps}};
   for (const Leaf& leaf : table.leaves) {
     std::string columns = std::to_string(leaf.relation.attribute_count);
     for (const Attribute& attribute : leaf.relation.attributes)
