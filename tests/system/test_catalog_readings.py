@@ -18,6 +18,11 @@ CASES = {
         "create type e.inner as (n int); create type e.t as (i e.inner[])",
         "alter type e.inner add attribute m int",
     ),
+    "replaced_field": (
+        "h.t",
+        "create type h.t as (n int, m int)",
+        "alter type h.t drop attribute m, add attribute m int",
+    ),
     "renamed_collation": (
         "text collate f.t",
         'create collation f.t from "C"',
@@ -66,7 +71,7 @@ def test_a_running_instance_sees_ddl_in_each_part_of_the_catalog(pipeline: Pipel
         return {name: tuple(rest) for name, *rest in rows}
 
     for database in (pipeline.source, pipeline.target):
-        database.execute("".join(f"create schema {letter};" for letter in "abcdefg"))
+        database.execute("".join(f"create schema {letter};" for letter in "abcdefgh"))
         database.execute(";".join(need for _, need, _ in CASES.values()))
     for name, (column, _, _) in CASES.items():
         pipeline.source.execute(f"create table {name} (id int primary key, last {column})")
@@ -83,3 +88,28 @@ def test_a_running_instance_sees_ddl_in_each_part_of_the_catalog(pipeline: Pipel
 
     wait_until(lambda: not unseen(), "each change is stored")
     instance.stop()
+
+
+def test_a_reading_waits_until_a_visible_commit_has_cleared_the_servers_caches(pipeline: Pipeline) -> None:
+    """COMMIT PREPARED removes the files of what was dropped in between, which takes a while."""
+    pipeline.source.execute("""
+        create type region as enum ('north', 'south');
+        create table shop (id int, region region, primary key (id, region)) partition by list (region);
+        create table shop_north partition of shop for values in ('north');
+        create table shop_south partition of shop for values in ('south');
+        insert into shop values (1, 'north'), (2, 'south');
+        create table note (id int primary key);
+        create schema junk;
+        create materialized view junk.big as select repeat('x', 1000) from generate_series(1, 50000);
+    """)
+    pipeline.source.commit_each("execute format('create sequence junk.s%s', i)", 1000)
+    instance = pipeline.stream()
+    with pipeline.source.connect() as connection:
+        connection.execute(f"""
+            begin; alter type region rename value 'north' to 'nord'; insert into note values (1);
+            drop schema junk cascade; prepare transaction '{pipeline.source.name}'
+        """)
+        connection.execute(f"commit prepared '{pipeline.source.name}'")
+    pipeline.wait_equal(instance)
+    pipeline.source.execute("drop table shop_north")
+    pipeline.wait_equal(instance, seconds=20)

@@ -10,6 +10,26 @@
 namespace tc::pgsource {
 namespace {
 
+// The server prints names and enums' labels from caches. A commit clears those after it has become visible,
+// and before it gives up its locks.
+constexpr std::string_view kHasStaleCaches = R"sql(EXISTS (
+SELECT FROM pg_locks, CAST(transactionid::text AS int8) id, {}
+WHERE locktype = 'transactionid' AND mode = 'ExclusiveLock' AND granted
+  AND pg_visible_in_snapshot(full_id, pg_current_snapshot()) AND pg_xact_status(full_id) = 'committed') AS is_stale)sql";
+
+/// Nothing that is printed in this transaction is older than its snapshot.
+Catalog begin_reading(pg::Connection& connection) {
+  const std::string test = std::format(kHasStaleCaches, kFullId);
+  const pg::Result begun = connection.run(
+      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot, "
+      "CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END AS lsn, " +
+      test);
+  for (bool is_stale = begun.front().flag("is_stale"); is_stale;)
+    is_stale = connection.run("SELECT pg_sleep(0.005), " + test).front().flag("is_stale");
+  return {.visibility = Visibility(begun.front().text("snapshot")),
+          .read_at = parse_lsn(begun.front().text("lsn"))};
+}
+
 /// Decides which relations are tables of the pipeline, and which leaves they have.
 class Chooser {
  public:
@@ -102,7 +122,7 @@ pg::TypeCatalog read_digests(pg::Connection& connection, const Relations& relati
 
   for (ChosenTable& table : catalog.tables) {
     pg::Digest digest = pg::mixed(0, catalog.publication ? catalog.publication->stamp : "");
-    // A partition's bounds stay while it is attached, but for the names of its columns and its enums' labels.
+    // This stands for the bounds too. The columns and labels that they name are in the other digests.
     for (const Leaf& leaf : table.leaves) digest = pg::mixed(digest, leaf.membership);
     bool has_generated = false;
     for (const Oid oid : relations_of({&table, 1}, relations)) {
@@ -119,12 +139,7 @@ pg::TypeCatalog read_digests(pg::Connection& connection, const Relations& relati
 }  // namespace
 
 Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std::set<pg::Digest>& held) {
-  Catalog catalog;
-  const pg::Result begun = connection.run(
-      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot, "
-      "CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END AS lsn");
-  catalog.visibility = Visibility(begun.front().text("snapshot"));
-  catalog.read_at = parse_lsn(begun.front().text("lsn"));
+  Catalog catalog = begin_reading(connection);
   catalog.publication = read_publication(connection, options_.publication_name());
   Relations relations = read_relations(connection, options_.publication_name());
   Chooser(options_, relations, catalog).choose();

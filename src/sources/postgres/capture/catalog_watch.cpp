@@ -134,7 +134,7 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
     table.schema.number = ++last_number_;
     now.schema = std::make_shared<const Schema>(table.schema);
   }
-  table.schema.columns = std::vector<Column>();
+  table.schema.columns = std::vector<Column>();  // Frees them.
   if ((now.schema != was.schema || now.lineage != was.lineage) && !was.lineage.empty() &&
       (now.discontinuity.empty() || options_.keeps_history)) {
     altered.insert_range(table.leaf_oids());

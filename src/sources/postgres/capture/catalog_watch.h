@@ -73,7 +73,7 @@ class CatalogWatch {
     std::shared_ptr<const ChosenTable> table;
     /// Of the first reading that showed all of its new leaves.
     Lsn attached_by = 0;
-    /// While the table has its digest, another reading would tell nothing new.
+    /// Until its digest changes, another reading would tell nothing new.
     bool is_settled = false;
   };
 

@@ -11,8 +11,8 @@
 
 namespace tc::pgsource {
 
-/// A lineage is renewed at this age in transactions, long before the 32 bits of its horizon could be taken
-/// for a later one.
+/// A lineage is renewed at one to two times this age in transactions, long before the 32 bits of its horizon
+/// could be taken for a later one.
 constexpr std::uint64_t kOldestHorizon = 100'000'000;
 
 struct Continuation {

@@ -20,12 +20,10 @@ constexpr Lsn kLeastToReleaseBytes = 4 * kMiB;
 /// A backlog has ended once the stream is silent for this long.
 constexpr Duration kBacklogSilence = 2ms;
 constexpr std::size_t kSubtransactionsInQuery = 50'000;
-/// Gives each id its epoch. Those of a transaction that has yet to show as committed are in progress.
-constexpr const char* kAnyAborted = R"sql(
-SELECT pg_current_wal_flush_lsn() AS flushed
-FROM unnest($1::int8[]) id, CAST(pg_snapshot_xmin(pg_current_snapshot())::text AS int8) near
-WHERE coalesce(pg_xact_status((near + ((id - near + 2147483648) & 4294967295) - 2147483648)::text::xid8),
-               'aborted') = 'aborted' LIMIT 1)sql";
+/// The ids of a transaction that has yet to show as committed are in progress.
+constexpr std::string_view kAnyAborted = R"sql(
+SELECT pg_current_wal_flush_lsn() AS flushed FROM unnest($1::int8[]) id, {}
+WHERE coalesce(pg_xact_status(full_id), 'aborted') = 'aborted' LIMIT 1)sql";
 
 Gap missing_commit(Lsn end) {
   return Gap(
@@ -212,7 +210,8 @@ bool LogFollower::is_new(const EndedTransaction& ended) {
 bool LogFollower::has_untold_rollback(const EndedTransaction& ended) {
   for (const auto some : ended.subtransactions | std::views::chunk(kSubtransactionsInQuery)) {
     const pg::Result aborted = parts_.control.with([&](pg::Connection& connection) {
-      return connection.query(kAnyAborted, {pg::array_text(std::ranges::to<std::vector>(some))});
+      return connection.query(std::format(kAnyAborted, kFullId),
+                              {pg::array_text(std::ranges::to<std::vector>(some))});
     });
     if (aborted.empty()) continue;
     // To the end of the log, so that a backlog with many is read again only once.

@@ -36,7 +36,7 @@ constexpr std::string_view kListingsFrom15 = R"sql(
     AS schema_stamp)sql";
 constexpr std::string_view kListingsIn14 = "false AS filtered, 0 AS schema_listing, NULL AS schema_stamp";
 
-// A row gets a new xmin with each change. Names would not do: they are printed as of now, not of the
+// A row gets a new xmin with each change. Names would not do, as a printed one can be newer than the
 // snapshot.
 constexpr const char* kOutlinesQuery = R"sql(
 SELECT attrelid, stamps, types, has_generated,

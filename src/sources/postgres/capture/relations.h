@@ -85,7 +85,7 @@ struct Relation {
   /// The publication has a row filter or a column list for it.
   bool is_filtered = false;
 
-  /// Of all but `partitions`, `attributes` and `estimated_bytes`, which each VACUUM may change.
+  /// Of all but `partitions`, `attributes` and `estimated_bytes`.
   pg::Digest digest = 0;
   /// With those that are dropped.
   std::uint32_t attribute_count = 0;
@@ -103,6 +103,10 @@ struct Outline {
 };
 
 using Relations = std::map<Oid, Relation>;
+
+/// For a FROM list that has a transaction's `id` as an int8. It adds the epoch, and gives the xid8 `full_id`.
+constexpr std::string_view kFullId = R"sql(CAST(pg_snapshot_xmin(pg_current_snapshot())::text AS int8) near,
+  CAST((near + ((id - near + 2147483648) & 4294967295) - 2147483648)::text AS xid8) full_id)sql";
 
 [[nodiscard]] std::optional<Publication> read_publication(pg::Connection& connection,
                                                           const std::string& name);
