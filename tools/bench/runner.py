@@ -71,9 +71,8 @@ class Runner:
     sizes: Sequence[int]
     settings: Mapping[str, str]
     names: Sequence[str]  # of the contenders, in their order for this round
-    scratch: (
-        Path  # outlasts the rounds: for a while after many files are removed, ext4 is slow to make new ones
-    )
+    # It outlasts the rounds: for a while after many files are removed, ext4 is slow to make new ones.
+    scratch: Path
     results: Results = field(default_factory=Results)
 
     def one_by_one(self) -> list["Runner"]:

@@ -48,16 +48,15 @@ void RowSet::add(char prefix, std::span<const Row> rows, std::span<const std::si
     split_row_at(rows, row, cells);
     // The first array has a cell for each row. The server fills up the others with nulls, at next to no cost.
     for (std::size_t at = 0; at < columns.size(); ++at) {
-      const Cell cell = cells[columns[at]];
+      Cell cell = cells[columns[at]];
       if (cell.is_unchanged()) {
         bits.resize(rows.size() * bits_bytes);
         bits[(row * bits_bytes) + (columns[at] / 8)] |= static_cast<std::uint8_t>(1U << (columns[at] % 8));
         with_unchanged_.resize(schema_.columns.size());
         with_unchanged_[columns[at]] = true;
-        if (at == 0) append_big_endian(arrays[at].place(row), Cell::kNull);
-      } else if (!cell.is_null() || at == 0) {
-        rescue_.append_held(columns[at], cell, arrays[at].place(row));
+        cell = Cell::null();
       }
+      if (cell.has_value() || at == 0) rescue_.append_held(columns[at], cell, arrays[at].place(row));
     }
   }
   for (std::size_t at = 0; at < columns.size(); ++at) {

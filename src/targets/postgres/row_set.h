@@ -28,7 +28,7 @@ class RowSet {
   [[nodiscard]] bool has_unchanged() const { return !with_unchanged_.empty(); }
   /// Whether it may have.
   [[nodiscard]] bool has_unchanged(std::size_t column) const;
-  /// The parameter that an output comes from.
+  /// The parameter that an output comes from. It may lack the last nulls.
   [[nodiscard]] const std::string& array(std::string_view output) const;
   /// In parentheses.
   [[nodiscard]] std::string sql() const;
