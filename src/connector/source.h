@@ -136,8 +136,10 @@ struct SourceReport {
   std::string database_identity;
 };
 
-/// Whether `source.columns` has a rule for a column of the table with that identity. Safe on any thread.
-using IsMasked = std::function<bool(const std::string& identity, const TableName&, const Column&)>;
+/// Whether `source.columns` has a rule for a column of the table with that identity. All columns count of one
+/// that was among the `partitions` of a table with such a rule. Safe on any thread.
+using IsMasked = std::function<bool(const std::string& identity, const TableName&,
+                                    std::span<const std::string> partitions, const Column&)>;
 
 class Source {
  public:

@@ -347,21 +347,29 @@ std::string quoted_element(std::string_view text) {
   return '"' + absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}}) + '"';
 }
 
-std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text, char delimiter) {
-  if (!text.starts_with('{') || text.starts_with("{{")) return std::nullopt;
+std::vector<std::optional<std::string>> all_elements(std::string_view text, char delimiter) {
   require(text.ends_with('}'));
+  const std::size_t last = text.size() - 1;
   std::vector<std::optional<std::string>> elements;
-  for (std::size_t at = 1; at + 1 < text.size(); ++at) {
+  for (std::size_t at = text.find('{'); at < last && (at = text.find_first_not_of('{', at + 1)) < last;) {
     const bool is_quoted = text[at] == '"';
+    const auto ends = [&](char letter) {
+      return is_quoted ? letter == '"' : letter == delimiter || letter == '}';
+    };
     std::string element;
-    for (at += is_quoted ? 1 : 0; at + 1 < text.size() && text[at] != (is_quoted ? '"' : delimiter); ++at) {
+    for (at += is_quoted ? 1 : 0; at < last && !ends(text[at]); ++at) {
       if (text[at] == '\\') ++at;
       element += text[at];
     }
-    at += is_quoted ? 1 : 0;
+    at = text.find_first_not_of('}', at + (is_quoted ? 1 : 0));
     elements.push_back(!is_quoted && element == "NULL" ? std::nullopt : std::optional(std::move(element)));
   }
   return elements;
+}
+
+std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text, char delimiter) {
+  if (!text.starts_with('{') || text.starts_with("{{")) return std::nullopt;
+  return all_elements(text, delimiter);
 }
 
 void set_older_value(Column& column, Cell value) {

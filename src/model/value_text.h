@@ -103,7 +103,9 @@ inline int DecimalParts::digit(int power) const {
 
 /// An element as it may stand in an array's text.
 [[nodiscard]] std::string quoted_element(std::string_view text);
-/// The elements of an array's text. Nothing if it has several dimensions or does not start at 1.
+/// Of an array's text, whatever its dimensions.
+[[nodiscard]] std::vector<std::optional<std::string>> all_elements(std::string_view text, char delimiter);
+/// The same, but nothing if it has several dimensions or does not start at 1.
 [[nodiscard]] std::optional<std::vector<std::optional<std::string>>> split_array(std::string_view text,
                                                                                  char delimiter);
 

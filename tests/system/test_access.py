@@ -273,3 +273,10 @@ def test_tls_with_a_verified_certificate(lab: Lab) -> None:
 def test_a_setting_that_can_never_connect_stops_the_run(pipeline: Pipeline, setting: str, cause: str) -> None:
     pipeline.config["source"]["url"] += f"?{setting}"
     pipeline.once().assert_refused(cause, "Correct source.url")
+
+
+def test_a_right_to_the_catalog_that_was_taken_away_is_named(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + "revoke select on pg_locks from public")
+    role = pipeline.source.create_role("replication")
+    pipeline.log_in_as("source", role)
+    pipeline.command("check").assert_refused("pg_locks", f"{role}", "By default every role has it")

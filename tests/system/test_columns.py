@@ -323,6 +323,27 @@ def test_edited_rules_copy_only_what_they_must(lab: Lab, target: str) -> None:
     assert_after_edit({"id": 1, "note": "one"}, copies=4)
 
 
+@pytest.mark.parametrize("runs", [False, True], ids=["stopped", "running"])
+def test_a_detached_partition_hides_the_bounds_of_its_own_partitions(pipeline: Pipeline, runs: bool) -> None:
+    pipeline.source.execute(f"""
+        create table visit (id int, email text, primary key (id, email)) partition by range (id);
+        create table low partition of visit for values from (0) to (10) partition by list (email);
+        create table low_a partition of low for values in ('{SECRET}');
+        create table high partition of visit for values from (10) to (20);
+        insert into visit values (1, '{SECRET}');
+    """)
+    set_rules(pipeline, {"visit.email": "hash"})
+    pipeline.once().assert_done()
+    instance = pipeline.stream() if runs else None
+    pipeline.source.execute("alter table visit detach partition low")
+    if instance:
+        instance.wait_table("public.low", "streaming")
+    else:
+        pipeline.once().assert_done()
+    assert stored_rows(pipeline, "low") == [{"id": 1, "email": hashed(SECRET)}]
+    assert SECRET not in pipeline.target.dump()
+
+
 def test_a_detached_partition_keeps_its_tables_rules(pipeline: Pipeline) -> None:
     pipeline.source.execute(f"""
         create table visit (id int, ssn text, email text, primary key (id, email)) partition by list (email);

@@ -188,3 +188,74 @@ def test_a_table_of_the_users_is_altered_in_place_but_never_made_anew(pipeline: 
 
     pipeline.target.execute("alter table item alter n drop default, alter n type date using null")
     pipeline.sync()
+
+
+TYPES = """
+    create type mood as enum ('old'); create domain moods as mood[]; create type wrapped as (mood mood);
+    create type pair as (a int, b int); create type side as enum ('left', 'right');
+"""
+RENAME = "alter type mood rename value 'typo' to 'new'"
+# The table's last column, and DDL that changes a value after it was written.
+UNSEEN = {
+    "label": ("mood", f"alter type mood add value 'typo'; update t set v = 'typo'; {RENAME}"),
+    "reused label": (
+        "mood",
+        f"alter type mood add value 'typo'; update t set v = 'typo'; {RENAME}; alter type mood add value 'typo'",
+    ),
+    "label in an array": (
+        "moods",
+        f"alter type mood add value 'typo'; update t set v = '[0:1][1:1]={{{{old}},{{typo}}}}'; {RENAME}",
+    ),
+    "label in a composite": (
+        "wrapped",
+        f"alter type mood add value 'typo'; update t set v = '(typo)'; {RENAME}",
+    ),
+    "labels of a new column": (
+        "int",
+        """alter table t add w side; update t set w = 'left'; alter type side rename value 'left' to 'other';
+        alter type side rename value 'right' to 'left'; alter type side rename value 'other' to 'right'""",
+    ),
+    "attribute of a new column": (
+        "int",
+        "alter table t add w pair; update t set w = '(1,2)'; alter type pair drop attribute b, add attribute b int",
+    ),
+}
+
+
+@pytest.mark.parametrize("runs", [False, True], ids=["stopped", "running"])
+@pytest.mark.parametrize("case", UNSEEN)
+def test_a_type_that_is_used_and_altered_between_two_readings_is_followed(
+    lab: Lab, case: str, runs: bool
+) -> None:
+    column, change = UNSEEN[case]
+    fleet = Fleet(lab, lab.source(), [POSTGRES, Kind.MERGE])
+    fleet.source.execute(f"{TYPES} create table t (id int primary key, v {column}); insert into t values (1)")
+    fleet.sync()
+    if runs:
+        fleet.stream()
+    fleet.source.psql(change)
+    if runs:
+        fleet.wait_equal()
+    else:
+        fleet.sync()
+
+
+@pytest.mark.parametrize("runs", [False, True], ids=["stopped", "running"])
+def test_new_types_and_labels_that_are_simply_used_cause_no_copy(lab: Lab, runs: bool) -> None:
+    fleet = Fleet(lab, lab.source(), [POSTGRES, Kind.MERGE])
+    fleet.source.execute(f"{TYPES} create table t (id int primary key, v moods); insert into t values (1)")
+    fleet.sync()
+    if runs:
+        fleet.stream()
+    fleet.source.psql(r"""
+        insert into t values (2, '{}');
+        alter type mood add value 'a "b", {c}\'; alter type mood add value 'NULL'; alter type mood add value '';
+        update t set v = array[['a "b", {c}\', null], ['NULL', '']]::mood[] where id = 1;
+        create type late as enum ('x'); alter type late add value 'y'; create type both_ as (l side, n int);
+        alter table t add l late default 'y', add b both_; insert into t values (3, '{old}', 'x', '(left,1)');
+    """)
+    if runs:
+        fleet.wait_equal()
+        fleet.stop()
+    fleet.sync()
+    assert fleet.copies() == {target: {"public.t": 1} for target in fleet.pipelines}

@@ -198,3 +198,29 @@ def test_a_composites_attribute_that_is_replaced_by_its_like_loses_its_values(
     pipeline.source.execute(change)
     pipeline.once().assert_done()
     assert pipeline.target.value("select value::text from holder") == "(1,)"
+
+
+def test_a_spell_as_a_partition_that_is_published_through_its_root_causes_a_copy(pipeline: Pipeline) -> None:
+    pipeline.source.execute(f"""{ITEM}
+        create table root (like item including all) partition by range (id);
+        create publication mine for all tables with (publish_via_partition_root)
+    """)
+    pipeline.config["source"] |= {"publication": "mine", "tables": ["public.item"]}
+    pipeline.once().assert_done()
+    pipeline.source.psql("""
+        alter table root attach partition item default; update item set note = 'hidden';
+        alter table root detach partition item
+    """)
+    pipeline.once().assert_done()
+    pipeline.assert_equal(["public.item"])
+
+
+def test_a_partition_with_its_own_expression_is_not_left_to_the_target(pipeline: Pipeline) -> None:
+    pipeline.source.execute(f"""{PARTITIONED}
+        alter table event add twice int generated always as (id * 2) stored;
+        create publication mine for all tables
+    """)
+    pipeline.config["source"]["publication"] = "mine"
+    pipeline.sync()
+    pipeline.source.execute("alter table event_2 alter twice set expression as (id * 100)")
+    pipeline.once().assert_refused("public.event", "do not agree on which columns are generated, or how")

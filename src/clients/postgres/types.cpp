@@ -70,6 +70,11 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
             WHERE opcmethod = 403 AND opcintype = t.oid AND opcdefault), '=') AS equality,
   (SELECT relname FROM pg_class WHERE oid = t.typrelid AND relkind <> 'c') AS row_of,
   (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS labels,
+  ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_xids,
+  (SELECT array_agg(xmin) FROM (
+     SELECT xmin, cmin, false AS is_gone FROM pg_enum WHERE enumtypid = t.oid UNION ALL
+     SELECT xmin, cmin, attisdropped FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0) parts
+   HAVING count(DISTINCT concat(xmin, '.', cmin)) > 1 OR bool_or(is_gone)) AS edits,
   coalesce((SELECT json_agg(concat(oid, '.', xmin)) FROM pg_enum WHERE enumtypid = t.oid),
            (SELECT json_agg(relnatts::text) FROM pg_class WHERE oid = t.typrelid), '[]') AS stamps
 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_proc p ON p.oid = t.typsend
@@ -121,6 +126,8 @@ void TypeCatalog::load(Connection& connection, std::vector<Oid> types) {
                                     .send = row.text("send"),
                                     .equality = row.text("equality"),
                                     .parts = row.numbers("parts"),
+                                    .label_xids = row.numbers("label_xids"),
+                                    .edits = row.numbers("edits"),
                                     .digest = row.digest()};
       types.append_range(type.parts);
     }
@@ -130,6 +137,11 @@ void TypeCatalog::load(Connection& connection, std::vector<Oid> types) {
 Oid TypeCatalog::base(Oid type) const {
   while (types_.at(type).domain_base != 0) type = types_.at(type).domain_base;
   return type;
+}
+
+Oid TypeCatalog::element_base(Oid type) const {
+  const Type& found = types_.at(base(type));
+  return base(found.is_array ? found.parts.front() : type);
 }
 
 Kind TypeCatalog::kind(Oid type) const {

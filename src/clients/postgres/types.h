@@ -30,6 +30,15 @@ class TypeCatalog {
   [[nodiscard]] const std::string& equality(Oid type) const { return types_.at(base(type)).equality; }
   /// The type under any domains.
   [[nodiscard]] Oid base(Oid type) const;
+  /// The same for an array's elements. For another type, that is `base`.
+  [[nodiscard]] Oid element_base(Oid type) const;
+  /// For each label of an enum, the transaction that gave it its name.
+  [[nodiscard]] const std::vector<std::uint32_t>& label_xids(Oid type) const {
+    return types_.at(type).label_xids;
+  }
+  /// The transactions that last wrote an enum's labels or a composite's attributes. None if it is as it was
+  /// made.
+  [[nodiscard]] const std::vector<std::uint32_t>& edits(Oid type) const { return types_.at(type).edits; }
   [[nodiscard]] Kind kind(Oid type) const;
   [[nodiscard]] Shape shape(Oid type, std::int32_t modifier) const;
   [[nodiscard]] BinaryForm binary_form(Oid type) const;
@@ -52,6 +61,8 @@ class TypeCatalog {
     std::string send;
     std::string equality;
     std::vector<Oid> parts;
+    std::vector<std::uint32_t> label_xids;
+    std::vector<std::uint32_t> edits;
     Digest digest = 0;
   };
 

@@ -50,16 +50,22 @@ void Masker::recall(std::string& lineage) {
 }
 
 IsMasked Masker::is_masked() const {
-  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(),
+  const auto heirs = std::make_shared<std::set<std::string>>();
+  for (const Bequest& bequest : bequests_ | std::views::values) heirs->insert_range(bequest.partitions);
+  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), heirs,
           matched = std::make_shared<decltype(matched_)>(matched_)](
-             const std::string& identity, const TableName& table, const Column& column) {
+             const std::string& identity, const TableName& table, std::span<const std::string> partitions,
+             const Column& column) {
     const std::scoped_lock lock(*mutex);
     auto& known = (*matched)[identity];
     for (const ColumnRule& rule : rules) {
       if (rule.names(table, column.name)) known[column.id] = rule.pattern;
     }
-    return known.contains(column.id) &&
-           std::ranges::contains(rules, known.at(column.id), &ColumnRule::pattern);
+    const bool has_rule = heirs->contains(identity) ||
+                          (known.contains(column.id) &&
+                           std::ranges::contains(rules, known.at(column.id), &ColumnRule::pattern));
+    if (has_rule) heirs->insert_range(partitions);
+    return has_rule;
   };
 }
 

@@ -166,7 +166,8 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
       .via_root = catalog.publication && catalog.publication->via_root,
       .identity_needs_generated = connection.server_version() >= 180000,
       .raw_text = raw_text_,
-      .raw_char = connection.server_version() < 150000 && connection.server_encoding() == "UTF8"};
+      .raw_char = connection.server_version() < 150000 && connection.server_encoding() == "UTF8",
+      .next_xid = catalog.visibility.next_xid()};
   for (ChosenTable& table : catalog.tables) {
     Relation& root = relations.at(table.oid);
     for (Leaf& leaf : table.leaves) leaf.relation.attributes = std::move(attributes[leaf.relation.oid]);
@@ -196,7 +197,6 @@ void CatalogReader::fill_expressions(pg::Connection& connection, const Catalog& 
   };
   for (const ChosenTable& table : catalog.tables) {
     fill(table.oid);
-    if (!options_.evaluates_generated) continue;
     // A partition can have an expression of its own.
     for (const Oid leaf : table.leaf_oids()) {
       if (leaf != table.oid) fill(leaf);
@@ -234,9 +234,12 @@ bool ChosenTable::has_new_leaves() const { return std::ranges::any_of(leaves, &L
 Catalog CatalogReader::read(pg::Connection& connection, const std::set<pg::Digest>& held) {
   try {
     return read_in_transaction(connection, held);
-  } catch (const pg::ServerError&) {
+  } catch (const pg::ServerError& error) {
     connection.run("ROLLBACK");
-    throw;
+    if (error.sqlstate() != pg::sqlstate::kInsufficientPrivilege) throw;
+    throw Error(error.kind(), error.what(),
+                std::format("Grant the role {} that right in the source. By default every role has it.",
+                            pg::identifier(connection.role())));
   }
 }
 

@@ -51,6 +51,10 @@ struct ChosenTable {
   Schema schema;
   /// For each column.
   std::vector<pg::BinaryForm> forms;
+  std::vector<EnumColumn> enums;
+  /// For the types that other columns are made of, whose logged values are not checked: as
+  /// TypeCatalog::edits.
+  std::map<Oid, std::vector<Xid>> type_edits;
   /// By the id of each column: what changes with each ALTER of it.
   std::map<std::uint32_t, std::string> stamps;
   std::vector<Leaf> leaves;

@@ -43,6 +43,7 @@ void add_layouts(const SchemaPtr& schema, const ChosenTable& table, CatalogUpdat
         .schema = schema,
         .fields = leaf.fields,
         .formulas = leaf.formulas,
+        .enums = table.enums,
         .paths = paths,
         .loaded = leaf.arrival.until == 0 ? Visibility() : Visibility(leaf.arrival.snapshot),
         .loaded_until = leaf.arrival.until,

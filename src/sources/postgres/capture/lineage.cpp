@@ -121,6 +121,16 @@ bool has_altered_type(const Marks& earlier, const Marks& now) {
   });
 }
 
+/// Rows may have been written before an edit that neither reading shows as one: the type was not the table's
+/// then, or the label that was renamed was new.
+bool has_unseen_edit(const Marks& earlier, const Marks& now, const ChosenTable& table, Xid first, Xid end) {
+  return std::ranges::any_of(table.type_edits, [&](const auto& type) {
+    const auto& [id, edits] = type;
+    return (!earlier.types.contains(id) || earlier.types.at(id) != now.types.at(id)) &&
+           std::ranges::any_of(edits, [&](Xid edit) { return is_within(edit, first, end); });
+  });
+}
+
 /// Takes the leaves that have joined the table out of `now`, and finds those that have left it. Returns why
 /// their rows cannot be told from the others, if they cannot.
 std::string part_with_leaves(const Marks& earlier, Marks& now, Continuation& result) {
@@ -150,9 +160,11 @@ std::string part_with_leaves(const Marks& earlier, Marks& now, Continuation& res
 }
 
 /// Gives `now` the past of `earlier`, or returns why it has none.
-std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint64_t horizon, Lsn reading,
-                    const ChosenTable& table, Marks& now) {
-  if (has_altered_type(earlier, now)) return "a type that it uses was altered";
+std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint64_t horizon,
+                    const Catalog& catalog, const ChosenTable& table, Marks& now) {
+  if (has_altered_type(earlier, now) ||
+      has_unseen_edit(earlier, now, table, static_cast<Xid>(horizon), catalog.visibility.next_xid()))
+    return "a type that it uses was altered";
   now.histories.clear();
   for (const Leaf& leaf : table.leaves) {
     if (!now.leaves.contains(leaf.relation.oid)) continue;
@@ -165,7 +177,7 @@ std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint6
     ColumnHistory history = earlier.histories.at(was.history);
     const bool has_grown = history.count != leaf.relation.attribute_count;
     if (was.columns != is.columns) {
-      if (std::string why = history.advance(leaf.relation, reading); !why.empty()) return why;
+      if (std::string why = history.advance(leaf.relation, catalog.read_at); !why.empty()) return why;
     }
     // A relation that the publication does not list by name can have been unlogged for a while.
     const bool suspect = was.columns != is.columns || leaf.relation.listing == 0;
@@ -233,7 +245,7 @@ Continuation continue_lineage(pg::Connection& connection, const std::string& ear
   const std::uint64_t horizon = stored.at("horizon");
   Continuation result;
   std::string why = was.oid != now.oid ? "another table took its name" : part_with_leaves(was, now, result);
-  if (why.empty()) why = inherit(connection, was, horizon, catalog.read_at, table, now);
+  if (why.empty()) why = inherit(connection, was, horizon, catalog, table, now);
   if (!why.empty()) {
     now = marks_of(table);
     now.doubted = doubted_columns(was, now, table);

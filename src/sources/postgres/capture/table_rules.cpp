@@ -42,6 +42,28 @@ Names identity_of(const Relation& relation) {
   }
 }
 
+/// For the schema's last column.
+void describe_type(const TableRules& rules, const Attribute& attribute, bool in_rows, ChosenTable& table) {
+  const pg::TypeCatalog& types = rules.types;
+  types.collect_user_types(attribute.type, table.schema.user_types);
+  const UserType& element = types.description(types.element_base(attribute.type));
+  if (element.labels.empty()) {
+    std::vector<UserType> parts;
+    types.collect_user_types(attribute.type, parts);
+    for (const UserType& part : parts) table.type_edits[part.id] = types.edits(part.id);
+  } else if (in_rows) {
+    std::shared_ptr<const Labels>& labels = rules.labels[element.id];
+    if (!labels) {
+      labels = std::make_shared<const Labels>(
+          Labels{.named_by = {std::from_range, std::views::zip(element.labels, types.label_xids(element.id))},
+                 .next_xid = rules.next_xid});
+    }
+    table.enums.push_back({.column = table.schema.columns.size() - 1,
+                           .is_array = element.id != types.base(attribute.type),
+                           .labels = labels});
+  }
+}
+
 void describe_columns(const TableRules& rules, const Relation& root, ChosenTable& table) {
   Schema& schema = table.schema;
   schema.dialect = pg::kDialect;
@@ -66,7 +88,7 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
              .has_native_form = !schema.may_be_undecodable && rules.types.is_portable(attribute.type)});
     table.stamps[attribute.number] = attribute.stamp;
     if (in_rows) table.forms.push_back(rules.types.binary_form(attribute.type));
-    rules.types.collect_user_types(attribute.type, schema.user_types);
+    describe_type(rules, attribute, in_rows, table);
   }
   for (Leaf& leaf : table.leaves) {
     const Names identity = identity_of(leaf.relation);
@@ -86,14 +108,15 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
 
 void conceal(const IsMasked& is_masked, const Relation& root, ChosenTable& table) {
   const Schema& schema = table.schema;
+  const std::vector<std::string> partitions = table.partitions();
   std::set<std::uint32_t> masked;
   for (const Column& column : schema.columns) {
-    if (is_masked(table.identity(), schema.name, column)) masked.insert(column.id);
+    if (is_masked(table.identity(), schema.name, partitions, column)) masked.insert(column.id);
   }
   // Any column may have taken the name of a masked one that is gone.
   const bool has_lost_one =
       std::ranges::any_of(std::views::iota(1U, root.attribute_count + 1), [&](std::uint32_t id) {
-        return !table.stamps.contains(id) && is_masked(table.identity(), schema.name, {.id = id});
+        return !table.stamps.contains(id) && is_masked(table.identity(), schema.name, partitions, {.id = id});
       });
   if (masked.empty() && !has_lost_one) return;
   for (Leaf& leaf : table.leaves) {
@@ -172,14 +195,16 @@ std::string log_whole_rows(const Relation& leaf) {
   return std::format("ALTER TABLE {} REPLICA IDENTITY FULL", pg::identifier(leaf.name));
 }
 
-/// Such a column reads otherwise through the root than in the partition itself.
-bool has_own_virtual_expression(const Leaf& leaf, const Schema& schema) {
-  return std::ranges::any_of(leaf.formulas, [&](const auto& formula) {
-    const Column& column = schema.columns[formula->column];
-    return column.is_virtual &&
-           std::ranges::find(leaf.relation.attributes, column.name, &Attribute::name)->expression !=
-               column.expression;
-  });
+/// A target computes all rows by the root's. A virtual column reads otherwise through the root than in the
+/// partition itself.
+bool has_own_expression(const Leaf& leaf, const Schema& schema) {
+  const auto differs = [&](const Column& column) {
+    return std::ranges::find(leaf.relation.attributes, column.name, &Attribute::name)->expression !=
+           column.expression;
+  };
+  return std::ranges::any_of(schema.computed, differs) ||
+         std::ranges::any_of(schema.columns,
+                             [&](const Column& column) { return column.is_virtual && differs(column); });
 }
 
 std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable& table) {
@@ -199,7 +224,7 @@ std::optional<Finding> shape_problem(const TableRules& rules, const ChosenTable&
           [&](const Leaf& leaf) {
             return leaf.fields.size() + leaf.formulas.size() != schema.columns.size() ||
                    std::ranges::contains(leaf.fields, schema.columns.size(), &Layout::Field::column) ||
-                   has_own_virtual_expression(leaf, schema);
+                   has_own_expression(leaf, schema);
           },
           {.cause = "its partitions do not agree on which columns are generated, or how.",
            .fix = "Make them agree, or choose the partitions themselves in source.tables."})) {
@@ -308,6 +333,11 @@ std::optional<Finding> obstacle_of(const TableRules& rules, const Schema& schema
 
 void TableRules::describe(const Relation& root, ChosenTable& table) const {
   describe_columns(*this, root, table);
+  for (Leaf& leaf : table.leaves) {
+    // While it was a partition, its changes were logged as its root's. Attaching it stamps every column.
+    if (via_root && !leaf.relation.attributes.empty())
+      leaf.membership += leaf.relation.attributes.front().stamp;
+  }
   if (options.is_masked) conceal(options.is_masked, root, table);
   if (options.evaluates_generated) make_formulas(*this, table);
   const auto published = std::ranges::count_if(table.leaves, &Leaf::is_published);

@@ -20,6 +20,10 @@ struct TableRules {
   bool raw_text = false;
   /// The server prints a "char" as its byte, and does not check that this is UTF-8.
   bool raw_char = false;
+  /// As in Labels.
+  Xid next_xid = 0;
+  /// By enum, for the tables to share.
+  mutable std::map<Oid, std::shared_ptr<const Labels>> labels;
 
   /// Fills in the schema, the leaves' fields and formulas, and the problem. All attributes must have been
   /// read.

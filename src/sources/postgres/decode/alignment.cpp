@@ -125,6 +125,10 @@ std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn com
     if (!field->knows_older_rows || schema.is_key(field->column)) return std::nullopt;
     aligned.absent.push_back(*field);
   }
+  for (const EnumColumn& column : layout.enums) {
+    if (!std::ranges::contains(aligned.absent, column.column, &Field::column))
+      aligned.enums.push_back(column);
+  }
   return aligned;
 }
 

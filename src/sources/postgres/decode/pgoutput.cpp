@@ -218,6 +218,7 @@ void PgoutputDecoder::row_change(char type, WireReader& wire) {
   } else {
     if (part != 'N') throw malformed("a change without its new row");
     change.after = tuples_.new_row(wire, *layout, !change.before.empty());
+    if (!layout->enums.empty()) check_labels(*layout, change.after);
   }
   wire.require_end();
   const bool is_enough = describer_ != nullptr || tuples_.is_enough(change, *layout->schema);
@@ -228,6 +229,15 @@ void PgoutputDecoder::row_change(char type, WireReader& wire) {
     if (keeps_history_) sink_.change(txn, change);
   }
   tuples_.trim();
+}
+
+// If the next reading shows a new label, the transaction is read again.
+void PgoutputDecoder::check_labels(const Layout& layout, Row row) {
+  EndedTransaction& txn = current().ended;
+  split_row(row, cells_);
+  if (has_present_labels(cells_, layout.enums, static_cast<Xid>(txn.commit.txn))) return;
+  txn.may_follow_ddl = true;
+  mark_unreadable(layout.schema->number);
 }
 
 void PgoutputDecoder::truncate(WireReader& wire) {

@@ -28,7 +28,8 @@ struct EndedTransaction {
   bool is_empty = false;
   /// It has a marker, and nothing else.
   bool is_marker = false;
-  /// The server described a table anew, as it does after any DDL.
+  /// The server described a table anew, as it does after any DDL on it, or a row has a label that is not
+  /// known.
   bool may_follow_ddl = false;
   std::vector<SchemaNumber> unreadable;
   /// Those that it has changed. One may be there twice.
@@ -122,6 +123,7 @@ class PgoutputDecoder {
   [[nodiscard]] bool is_unreadable(SchemaNumber schema);
   void mark_unreadable(SchemaNumber schema);
   void row_change(char type, WireReader& wire);
+  void check_labels(const Layout& layout, Row row);
   void truncate(WireReader& wire);
   void abort(Xid xid, Xid subtransaction);
   EndedTransaction end(Open open, WireReader& wire);
@@ -132,6 +134,7 @@ class PgoutputDecoder {
   const Charset& charset_;
   bool keeps_history_;
   TupleDecoder tuples_;
+  std::vector<Cell> cells_;
   Layouts layouts_;
   Descriptions descriptions_;
   /// Its changes are still with the sink if the caller failed before it could commit them.

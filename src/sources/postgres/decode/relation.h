@@ -10,6 +10,7 @@
 #include "model/row.h"
 #include "model/schema.h"
 #include "sources/postgres/decode/charset.h"
+#include "sources/postgres/decode/labels.h"
 #include "sources/postgres/decode/lsn.h"
 #include "sources/postgres/decode/partition.h"
 #include "sources/postgres/decode/visibility.h"
@@ -62,6 +63,8 @@ struct Layout {
   std::vector<std::string> former;
   /// For the schema's other columns.
   Formulas formulas;
+  /// Once it is aligned, only those that the message has.
+  std::vector<EnumColumn> enums;
   /// Of all leaves of the table.
   std::shared_ptr<const Paths> paths;
   /// The rows of a leaf that was loaded alone already show what these transactions commit before
