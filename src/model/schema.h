@@ -128,6 +128,8 @@ struct Schema {
   std::vector<Column> columns;
   /// Generated columns that the log does not carry.
   std::vector<Column> computed;
+  /// With those, a sample of how the source maps the case of letters by default. Empty if that is not known.
+  std::string case_rules;
   /// Indexes into `columns`. Without a key the table is a multiset of rows.
   std::vector<std::size_t> key;
   /// Each after those that it depends on.

@@ -203,3 +203,26 @@ def test_nulls_at_the_end_of_a_batch_stay_in_their_rows(pipeline: Pipeline, key:
     """)
     pipeline.sync()
     pipeline.assert_copied_once()
+
+
+@pytest.mark.parametrize(
+    ("column", "expression", "is_refused"),
+    [
+        ("text", "upper(name)", True),
+        ("text", "name || 'x'", False),
+        ('text collate "C"', "upper(name)", False),
+    ],
+)
+def test_a_column_is_not_computed_under_a_locale_that_changes_it(
+    lab: Lab, column: str, expression: str, is_refused: bool
+) -> None:
+    pipeline = lab.pipeline(lab.source(14, "template template0 locale 'C.UTF-8'"))
+    assert pipeline.target.value("select upper('é')") != pipeline.source.value("select upper('é')")
+    pipeline.source.execute(f"""
+        create table word (id int primary key, name {column}, made text generated always as ({expression}) stored);
+        insert into word values (1, 'é');
+    """)
+    if is_refused:
+        pipeline.once().assert_refused("public.word", '"made"', "the source's locale")
+    else:
+        pipeline.sync()

@@ -1,8 +1,33 @@
 #include "targets/postgres/placement.h"
 
+#include <algorithm>
+#include <array>
 #include <format>
 
 namespace tc::pgtarget {
+namespace {
+
+/// As the server prints them. `~*` is also the end of ILIKE's operator.
+constexpr auto kUsesOfCase =
+    std::to_array<std::string_view>({"upper(", "lower(", "initcap(", "casefold(", "to_tsvector(", "~* "});
+
+/// A generated column that the target's locale would give other values than the source's, if there is one.
+const Column* column_under_other_locale(pg::Connection& connection, const Schema& schema) {
+  const auto found = std::ranges::find_if(schema.computed, [&](const Column& column) {
+    const std::string& expression = column.expression;
+    const auto has_default_collation = [&](const Column& input) {
+      return input.kind == Kind::text && input.collation.empty() && expression.contains(input.name);
+    };
+    return std::ranges::any_of(kUsesOfCase, [&](std::string_view use) { return expression.contains(use); }) &&
+           !expression.contains(" COLLATE ") && std::ranges::any_of(schema.columns, has_default_collation);
+  });
+  if (found == schema.computed.end() || schema.case_rules.empty()) return nullptr;
+  const std::string own =
+      connection.run(std::format("SELECT {} AS sample", pg::kCaseRules)).front().text("sample");
+  return own.empty() || own == schema.case_rules ? nullptr : &*found;
+}
+
+}  // namespace
 
 Placement place(pg::Connection& connection, const Options& options, const Schema& schema,
                 const std::optional<TargetTable>& existing) {
@@ -18,6 +43,12 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
   if (destination.schema == options.state_schema &&
       (destination.table == "pipelines" || destination.table == "tables")) {
     return refuse("the pipeline's state is kept there.", "Change target.table or target.state_schema.");
+  }
+  if (const Column* column = column_under_other_locale(connection, schema)) {
+    return refuse(std::format("its generated column {} depends on the case of letters, which the target's "
+                              "locale maps otherwise than the source's.",
+                              pg::identifier(column->name)),
+                  "Use a target database with the source's locale, or add the table to source.exclude.");
   }
 
   if (!existing) return {};

@@ -155,6 +155,9 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   auto attributes = read_attributes(connection, relations_of(catalog.tables, relations));
   fill_expressions(connection, catalog, attributes);
   read_bounds(connection, attributes, catalog.tables);
+  std::string case_rules;
+  if (!expressions_.empty())
+    case_rules = connection.run(std::format("SELECT {} AS sample", pg::kCaseRules)).front().text("sample");
   connection.run("COMMIT");
 
   const TableRules rules{
@@ -167,6 +170,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
       .identity_needs_generated = connection.server_version() >= 180000,
       .raw_text = raw_text_,
       .raw_char = connection.server_version() < 150000 && connection.server_encoding() == "UTF8",
+      .case_rules = std::move(case_rules),
       .next_xid = catalog.visibility.next_xid()};
   for (ChosenTable& table : catalog.tables) {
     Relation& root = relations.at(table.oid);

@@ -90,6 +90,7 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
     if (in_rows) table.forms.push_back(rules.types.binary_form(attribute.type));
     describe_type(rules, attribute, in_rows, table);
   }
+  if (!schema.computed.empty()) schema.case_rules = rules.case_rules;
   for (Leaf& leaf : table.leaves) {
     const Names identity = identity_of(leaf.relation);
     leaf.fields.reserve(leaf.relation.attributes.size());

@@ -20,6 +20,7 @@ struct TableRules {
   bool raw_text = false;
   /// The server prints a "char" as its byte, and does not check that this is UTF-8.
   bool raw_char = false;
+  std::string case_rules;
   /// As in Labels.
   Xid next_xid = 0;
   /// By enum, for the tables to share.
