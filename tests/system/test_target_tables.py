@@ -223,6 +223,6 @@ def test_a_column_is_not_computed_under_a_locale_that_changes_it(
         insert into word values (1, 'é');
     """)
     if is_refused:
-        pipeline.once().assert_refused("public.word", '"made"', "the source's locale")
+        pipeline.once().assert_refused("public.word", "made", "the source's locale")
     else:
         pipeline.sync()
