@@ -3,6 +3,7 @@
 import socket
 
 from tests.system.support.database import Database
+from tests.system.support.lab import Lab
 from tests.system.support.link import Link
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.waiting import wait_until
@@ -113,3 +114,33 @@ def test_a_reading_waits_until_a_visible_commit_has_cleared_the_servers_caches(p
     pipeline.wait_equal(instance)
     pipeline.source.execute("drop table shop_north")
     pipeline.wait_equal(instance, seconds=20)
+
+
+GENERATED = """
+    create type mood as enum ('sad', 'glad');
+    create table feeling (id int primary key, mood mood,
+        is_sad bool generated always as (mood = 'sad') stored) partition by range (id);
+    create table early partition of feeling for values from (0) to (10);
+    insert into feeling values (1, 'sad');
+"""
+
+
+def test_an_expression_follows_a_label_that_is_renamed(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.source.execute(GENERATED)
+    instance = pipeline.stream()
+    pipeline.source.execute("alter type mood rename value 'sad' to 'blue'")
+    pipeline.source.execute(
+        "create table late partition of feeling default; insert into feeling values (10, 'blue')"
+    )
+    pipeline.wait_equal(instance)
+    assert pipeline.target.column("select is_sad from feeling") == [True, True]
+
+
+def test_a_lock_on_a_partition_with_its_roots_expression_holds_up_no_reading(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.source.execute(GENERATED)
+    pipeline.sync()
+    with pipeline.source.connect() as holder:
+        holder.execute("begin; lock table early")
+        pipeline.once().assert_done()

@@ -200,7 +200,8 @@ UNSEEN = {
     "label": ("mood", f"alter type mood add value 'typo'; update t set v = 'typo'; {RENAME}"),
     "reused label": (
         "mood",
-        f"alter type mood add value 'typo'; update t set v = 'typo'; {RENAME}; alter type mood add value 'typo'",
+        f"""alter type mood add value 'typo'; update t set v = 'typo'; {RENAME};
+        alter type mood add value 'typo'""",
     ),
     "label in an array": (
         "moods",
@@ -215,9 +216,19 @@ UNSEEN = {
         """alter table t add w side; update t set w = 'left'; alter type side rename value 'left' to 'other';
         alter type side rename value 'right' to 'left'; alter type side rename value 'other' to 'right'""",
     ),
+    "label of a new column, in one transaction": (
+        "int",
+        """begin; alter table t add w side; update t set w = 'left';
+        alter type side rename value 'left' to 'other'; alter type side add value 'left'; commit""",
+    ),
+    "only label in a new composite column": (
+        "int",
+        "alter table t add w wrapped; update t set w = '(old)'; alter type mood rename value 'old' to 'new'",
+    ),
     "attribute of a new column": (
         "int",
-        "alter table t add w pair; update t set w = '(1,2)'; alter type pair drop attribute b, add attribute b int",
+        """alter table t add w pair; update t set w = '(1,2)';
+        alter type pair drop attribute b, add attribute b int""",
     ),
 }
 
@@ -252,7 +263,10 @@ def test_new_types_and_labels_that_are_simply_used_cause_no_copy(lab: Lab, runs:
         alter type mood add value 'a "b", {c}\'; alter type mood add value 'NULL'; alter type mood add value '';
         update t set v = array[['a "b", {c}\', null], ['NULL', '']]::mood[] where id = 1;
         create type late as enum ('x'); alter type late add value 'y'; create type both_ as (l side, n int);
-        alter table t add l late default 'y', add b both_; insert into t values (3, '{old}', 'x', '(left,1)');
+        alter table t add l late default 'y', add b both_;
+        insert into t values (3, '{old}', 'x', '(left,1)');
+        begin; savepoint s; create type inner_ as enum ('i'); release s;
+        alter table t add i inner_; update t set i = 'i'; commit;
     """)
     if runs:
         fleet.wait_equal()

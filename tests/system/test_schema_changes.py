@@ -207,6 +207,9 @@ def test_a_spell_as_a_partition_that_is_published_through_its_root_causes_a_copy
     """)
     pipeline.config["source"] |= {"publication": "mine", "tables": ["public.item"]}
     pipeline.once().assert_done()
+    pipeline.source.execute("alter table item rename id to key; alter table root rename id to key")
+    pipeline.once().assert_done()
+    assert pipeline.table("public.item")["copies"] == 1
     pipeline.source.psql("""
         alter table root attach partition item default; update item set note = 'hidden';
         alter table root detach partition item

@@ -187,7 +187,8 @@ def test_nulls_at_the_end_of_a_batch_stay_in_their_rows(pipeline: Pipeline, key:
     pipeline.source.execute(f"""
         create table sparse (body text, id int {key}, early int, late int, never int);
         alter table sparse replica identity {"default" if key else "full"};
-        insert into sparse select case when i > 3 then {large("a")} end, i, 0, 0, 0 from generate_series(1, 6) i;
+        insert into sparse select case when i > 3 then {large("a")} end, i, 0, 0, 0
+        from generate_series(1, 6) i;
     """)
     pipeline.sync()
     pipeline.source.execute("""
@@ -198,7 +199,8 @@ def test_nulls_at_the_end_of_a_batch_stay_in_their_rows(pipeline: Pipeline, key:
         pipeline.source.execute("insert into sparse select from generate_series(1, 3)")
     pipeline.sync()
     pipeline.source.execute("""
-        delete from sparse where ctid in (select ctid from sparse where id is null or id > 7 order by id desc limit 2);
+        delete from sparse
+        where ctid in (select ctid from sparse where id is null or id > 7 order by id desc limit 2);
         update sparse set id = id + 10 where id between 3 and 5;
     """)
     pipeline.sync()
@@ -210,6 +212,9 @@ def test_nulls_at_the_end_of_a_batch_stay_in_their_rows(pipeline: Pipeline, key:
     [
         ("text", "upper(name)", True),
         ("text", "name || 'x'", False),
+        ("text", r"regexp_replace(name, '\W', '')", True),
+        ("text", 'upper(name collate "C")', False),
+        ("int4range", "lower(name)::text", False),
         ('text collate "C"', "upper(name)", False),
     ],
 )
@@ -219,8 +224,9 @@ def test_a_column_is_not_computed_under_a_locale_that_changes_it(
     pipeline = lab.pipeline(lab.source(14, "template template0 locale 'C.UTF-8'"))
     assert pipeline.target.value("select upper('é')") != pipeline.source.value("select upper('é')")
     pipeline.source.execute(f"""
-        create table word (id int primary key, name {column}, made text generated always as ({expression}) stored);
-        insert into word values (1, 'é');
+        create table word (id int primary key, name {column},
+            made text generated always as ({expression}) stored);
+        insert into word values (1, '{"[1,2)" if "range" in column else "é"}');
     """)
     if is_refused:
         pipeline.once().assert_refused("public.word", "made", "the source's locale")

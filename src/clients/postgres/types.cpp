@@ -74,7 +74,8 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
   (SELECT array_agg(xmin) FROM (
      SELECT xmin, cmin, false AS is_gone FROM pg_enum WHERE enumtypid = t.oid UNION ALL
      SELECT xmin, cmin, attisdropped FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0) parts
-   HAVING count(DISTINCT concat(xmin, '.', cmin)) > 1 OR bool_or(is_gone)) AS edits,
+   HAVING count(DISTINCT concat(xmin, '.', cmin)) > 1 OR bool_or(is_gone)
+     OR count(*) = 1 AND NOT bool_and(xmin = t.xmin)) AS edits,
   coalesce((SELECT json_agg(concat(oid, '.', xmin)) FROM pg_enum WHERE enumtypid = t.oid),
            (SELECT json_agg(relnatts::text) FROM pg_class WHERE oid = t.typrelid), '[]') AS stamps
 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_proc p ON p.oid = t.typsend

@@ -7,19 +7,21 @@
 namespace tc::pgtarget {
 namespace {
 
-/// As the server prints them. `~*` is also the end of ILIKE's operator.
-constexpr auto kUsesOfCase =
-    std::to_array<std::string_view>({"upper(", "lower(", "initcap(", "casefold(", "to_tsvector(", "~* "});
+/// As the server prints them. `~*` is also the end of ILIKE's operator. Patterns have classes such as \w.
+constexpr auto kUsesOfCase = std::to_array<std::string_view>(
+    {"upper(", "lower(", "initcap(", "casefold(", "to_tsvector(", "regexp_", " ~ ", " !~ ", "~* "});
 
 /// A generated column that the target's locale would give other values than the source's, if there is one.
 const Column* column_under_other_locale(pg::Connection& connection, const Schema& schema) {
   const auto found = std::ranges::find_if(schema.computed, [&](const Column& column) {
     const std::string& expression = column.expression;
     const auto has_default_collation = [&](const Column& input) {
-      return input.kind == Kind::text && input.collation.empty() && expression.contains(input.name);
+      // A range has a lower() and an upper() of its own.
+      return input.kind == Kind::text && !input.declared_type.ends_with("range") && input.collation.empty() &&
+             expression.contains(input.name) && !expression.contains(input.name + " COLLATE ");
     };
     return std::ranges::any_of(kUsesOfCase, [&](std::string_view use) { return expression.contains(use); }) &&
-           !expression.contains(" COLLATE ") && std::ranges::any_of(schema.columns, has_default_collation);
+           std::ranges::any_of(schema.columns, has_default_collation);
   });
   if (found == schema.computed.end() || schema.case_rules.empty()) return nullptr;
   const std::string own =

@@ -102,6 +102,18 @@ class Chooser {
   Catalog& catalog_;
 };
 
+/// The root's generated column, if it is plain that a leaf's has the same expression.
+const Attribute* find_same_expression(const Attribute& generated, std::span<const Attribute> leaf,
+                                      std::span<const Attribute> root) {
+  const auto namesake = std::ranges::find(root, generated.name, &Attribute::name);
+  if (namesake == root.end() || namesake->tree != generated.tree) return nullptr;
+  const auto has_same_name = [&](std::uint32_t input) {
+    return std::ranges::find(leaf, input, &Attribute::number)->name ==
+           std::ranges::find(root, input, &Attribute::number)->name;
+  };
+  return std::ranges::all_of(generated.inputs, has_same_name) ? &*namesake : nullptr;
+}
+
 /// Those whose attributes describe the tables.
 std::vector<Oid> relations_of(std::span<const ChosenTable> tables, const Relations& relations) {
   std::vector<Oid> oids;
@@ -144,7 +156,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   Relations relations = read_relations(connection, options_.publication_name());
   Chooser(options_, relations, catalog).choose();
 
-  const pg::TypeCatalog types = read_digests(connection, relations, catalog);
+  pg::TypeCatalog types = read_digests(connection, relations, catalog);
   std::set<Oid> needed;
   const auto is_held = [&](const ChosenTable& table) { return table.digest && held.contains(*table.digest); };
   for (const ChosenTable& table : catalog.tables | std::views::filter(is_held)) {
@@ -153,7 +165,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   }
   std::erase_if(catalog.tables, is_held);
   auto attributes = read_attributes(connection, relations_of(catalog.tables, relations));
-  fill_expressions(connection, catalog, attributes);
+  fill_expressions(connection, catalog, types, attributes);
   read_bounds(connection, attributes, catalog.tables);
   std::string case_rules;
   if (!expressions_.empty())
@@ -186,24 +198,28 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
 }
 
 void CatalogReader::fill_expressions(pg::Connection& connection, const Catalog& catalog,
+                                     pg::TypeCatalog& types,
                                      std::map<Oid, std::vector<Attribute>>& attributes) {
   std::map<std::string, std::string> current;
-  const auto fill = [&](Oid relation) {
-    for (Attribute& attribute : attributes[relation]) {
-      if (attribute.expression_stamp.empty()) continue;
-      const std::string stamp =
-          attribute.expression_stamp + (options_.evaluates_generated ? attribute.functions : "");
-      const auto known = expressions_.find(stamp);
-      attribute.expression =
-          known != expressions_.end() ? known->second : read_expression(connection, relation, attribute);
-      current[stamp] = attribute.expression;
-    }
+  const auto expression_of = [&](Oid relation, const Attribute& attribute) {
+    std::string stamp = attribute.expression_stamp + attribute.functions;
+    types.load(connection, attribute.named_types);
+    for (const Oid type : attribute.named_types) stamp += std::format(" {}", types.digest(type));
+    const auto known = expressions_.find(stamp);
+    return current[stamp] =
+               known != expressions_.end() ? known->second : read_expression(connection, relation, attribute);
   };
+  const auto is_generated = [](const Attribute& attribute) { return !attribute.expression_stamp.empty(); };
   for (const ChosenTable& table : catalog.tables) {
-    fill(table.oid);
+    std::vector<Attribute>& root = attributes[table.oid];
+    for (Attribute& attribute : root | std::views::filter(is_generated))
+      attribute.expression = expression_of(table.oid, attribute);
     // A partition can have an expression of its own.
     for (const Oid leaf : table.leaf_oids()) {
-      if (leaf != table.oid) fill(leaf);
+      for (Attribute& attribute : attributes[leaf] | std::views::filter(is_generated)) {
+        const Attribute* same = find_same_expression(attribute, attributes[leaf], root);
+        attribute.expression = same != nullptr ? same->expression : expression_of(leaf, attribute);
+      }
     }
   }
   expressions_ = std::move(current);

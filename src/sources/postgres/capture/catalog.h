@@ -98,7 +98,7 @@ class CatalogReader {
 
  private:
   Catalog read_in_transaction(pg::Connection& connection, const std::set<pg::Digest>& held);
-  void fill_expressions(pg::Connection& connection, const Catalog& catalog,
+  void fill_expressions(pg::Connection& connection, const Catalog& catalog, pg::TypeCatalog& types,
                         std::map<Oid, std::vector<Attribute>>& attributes);
 
   const Options& options_;

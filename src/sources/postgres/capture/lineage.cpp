@@ -131,6 +131,13 @@ bool has_unseen_edit(const Marks& earlier, const Marks& now, const ChosenTable& 
   });
 }
 
+/// Attaching a table as a partition stamps every column.
+bool may_have_been_attached(const Marks& earlier, const Marks& now) {
+  return !earlier.stamps.empty() && std::ranges::none_of(earlier.stamps, [&](const auto& was) {
+    return now.stamps.contains(was.first) && now.stamps.at(was.first) == was.second;
+  });
+}
+
 /// Takes the leaves that have joined the table out of `now`, and finds those that have left it. Returns why
 /// their rows cannot be told from the others, if they cannot.
 std::string part_with_leaves(const Marks& earlier, Marks& now, Continuation& result) {
@@ -165,6 +172,8 @@ std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint6
   if (has_altered_type(earlier, now) ||
       has_unseen_edit(earlier, now, table, static_cast<Xid>(horizon), catalog.visibility.next_xid()))
     return "a type that it uses was altered";
+  if (catalog.publication && catalog.publication->via_root && may_have_been_attached(earlier, now))
+    return "it may have been a partition, whose changes the publication gives as those of its root";
   now.histories.clear();
   for (const Leaf& leaf : table.leaves) {
     if (!now.leaves.contains(leaf.relation.oid)) continue;

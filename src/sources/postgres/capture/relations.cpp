@@ -61,7 +61,9 @@ FROM pg_attribute a LEFT JOIN LATERAL (
       AS expression_stamp,
     ARRAY(SELECT DISTINCT m[1]::int FROM regexp_matches(adbin::text, ':varattno ([0-9]+)', 'g') m ORDER BY 1)
       AS inputs,
-    ARRAY(SELECT m[1]::oid::regproc FROM regexp_matches(adbin::text, ':funcid ([0-9]+)', 'g') m) AS functions
+    ARRAY(SELECT m[1]::oid::regproc FROM regexp_matches(adbin::text, ':funcid ([0-9]+)', 'g') m) AS functions,
+    ARRAY(SELECT m[1]::oid FROM regexp_matches(adbin::text, ':(?:const|result)type ([0-9]+)', 'g') m) AS named_types,
+    regexp_replace(adbin::text, ':location -?[0-9]+', '', 'g') AS tree
   FROM pg_attrdef d WHERE a.attgenerated <> '' AND adrelid = a.attrelid AND adnum = a.attnum OFFSET 0) g ON true
 WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum)sql";
@@ -152,6 +154,8 @@ std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection
                                                .expression_stamp = row.text("expression_stamp"),
                                                .inputs = row.numbers("inputs"),
                                                .functions = row.text("functions"),
+                                               .named_types = row.numbers("named_types"),
+                                               .tree = pg::mixed(0, row.text("tree")),
                                                .expression_id = row.oid("expression_id"),
                                                .is_virtual = row.text("attgenerated") == "v",
                                                .stamp = row.text("xmin"),

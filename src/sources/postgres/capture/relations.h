@@ -38,6 +38,10 @@ struct Attribute {
   std::vector<std::uint32_t> inputs;
   /// The present names of the functions that it calls.
   std::string functions;
+  /// Those of its constants and casts.
+  std::vector<Oid> named_types;
+  /// Equal for two expressions that do the same with the same attribute numbers.
+  pg::Digest tree = 0;
   /// Changes when the expression is replaced, and not with the names in it.
   Oid expression_id = 0;
   bool is_virtual = false;

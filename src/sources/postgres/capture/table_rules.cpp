@@ -56,6 +56,7 @@ void describe_type(const TableRules& rules, const Attribute& attribute, bool in_
     if (!labels) {
       labels = std::make_shared<const Labels>(
           Labels{.named_by = {std::from_range, std::views::zip(element.labels, types.label_xids(element.id))},
+                 .are_original = types.edits(element.id).empty(),
                  .next_xid = rules.next_xid});
     }
     table.enums.push_back({.column = table.schema.columns.size() - 1,
@@ -334,11 +335,6 @@ std::optional<Finding> obstacle_of(const TableRules& rules, const Schema& schema
 
 void TableRules::describe(const Relation& root, ChosenTable& table) const {
   describe_columns(*this, root, table);
-  for (Leaf& leaf : table.leaves) {
-    // While it was a partition, its changes were logged as its root's. Attaching it stamps every column.
-    if (via_root && !leaf.relation.attributes.empty())
-      leaf.membership += leaf.relation.attributes.front().stamp;
-  }
   if (options.is_masked) conceal(options.is_masked, root, table);
   if (options.evaluates_generated) make_formulas(*this, table);
   const auto published = std::ranges::count_if(table.leaves, &Leaf::is_published);

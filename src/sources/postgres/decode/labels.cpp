@@ -12,7 +12,8 @@ bool has_present_labels(std::span<const Cell> row, std::span<const EnumColumn> c
     const Labels& labels = *column.labels;
     const auto is_present = [&](std::string_view label) {
       const auto found = labels.named_by.find(label);
-      return found != labels.named_by.end() && !is_within(found->second, writer + 1, labels.next_xid);
+      return found != labels.named_by.end() &&
+             (labels.are_original || !is_within(found->second, writer, labels.next_xid));
     };
     const Cell cell = row[column.column];
     if (!cell.has_value()) return true;

@@ -16,6 +16,8 @@ namespace tc::pgsource {
 struct Labels {
   /// The transaction that gave each its name.
   std::map<std::string, Xid, std::less<>> named_by;
+  /// None was renamed or added since the enum was made.
+  bool are_original = false;
   /// The first that the reading could not know of.
   Xid next_xid = 0;
 };
