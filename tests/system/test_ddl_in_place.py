@@ -260,7 +260,8 @@ def test_new_types_and_labels_that_are_simply_used_cause_no_copy(lab: Lab, runs:
         fleet.stream()
     fleet.source.psql(r"""
         insert into t values (2, '{}');
-        alter type mood add value 'a "b", {c}\'; alter type mood add value 'NULL'; alter type mood add value '';
+        alter type mood add value 'a "b", {c}\';
+        alter type mood add value 'NULL'; alter type mood add value '';
         update t set v = array[['a "b", {c}\', null], ['NULL', '']]::mood[] where id = 1;
         create type late as enum ('x'); alter type late add value 'y'; create type both_ as (l side, n int);
         alter table t add l late default 'y', add b both_;
