@@ -40,7 +40,8 @@ The peers:
   merge      deltalake's MERGE, for commit
   bare       psql, only reading copy, small and bulk
 
-At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR.
+At scale 1 it needs about 6 GiB of memory, and 16 GiB of disk under TMPDIR, besides the lakes of
+a measurement's earlier rounds.
 """
 
 import argparse

@@ -97,8 +97,7 @@ struct Relation {
   std::vector<Attribute> attributes;
 };
 
-/// Enough of a relation's attributes to tell whether they have changed, at a tenth of the price of reading
-/// them.
+/// Enough of a relation's attributes to tell whether they have changed, for far less than reading them.
 struct Outline {
   /// Of all that an Attribute has from elsewhere than its type or its expression.
   pg::Digest digest = 0;
