@@ -34,6 +34,7 @@ enum class Step : std::uint8_t {
   // In any lake
   lake_file_uploaded,
   lake_table_committed,
+  lake_object_staged,
   lake_object_written,
   lake_object_removed,
   // In Delta and Iceberg

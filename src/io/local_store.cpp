@@ -1,6 +1,7 @@
 #include "io/local_store.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -49,7 +50,14 @@ void make_folder(const fs::path& folder) {
   make_missing_folders(folder);
 }
 
-/// Written without a name where the file system allows, so that a kill leaves nothing behind.
+/// A writer holds a lock on its unfinished file, so one without a lock was left by a kill.
+void remove_if_abandoned(const fs::path& path) {
+  FileDescriptor file;
+  file.reset(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (file.get() >= 0 && ::flock(file.get(), LOCK_SH | LOCK_NB) == 0) ::unlink(path.c_str());
+}
+
+/// Written without a name where the file system allows, so that a kill seldom leaves anything behind.
 class NewFile final : public Upload {
  public:
   explicit NewFile(fs::path path) : path_(std::move(path)) {
@@ -58,8 +66,12 @@ class NewFile final : public Upload {
       file_ = std::make_unique<File>(path_.parent_path(), O_WRONLY | O_TMPFILE, 0666, kFix);
       source_ = "/proc/self/fd/" + std::to_string(file_->descriptor());
     } catch (const Error&) {
-      file_ = std::make_unique<File>(name_temporary(), O_WRONLY | O_CREAT | O_EXCL, 0666, kFix);
-      source_ = temporary_;
+      // Until it is locked, a listing can take it for abandoned.
+      while (source_.empty()) {
+        temporary_.clear();
+        file_ = std::make_unique<File>(name_temporary(), O_WRONLY | O_CREAT | O_EXCL, 0666, kFix);
+        if (std::error_code code; try_lock() && fs::exists(temporary_, code)) source_ = temporary_;
+      }
     }
   }
   ~NewFile() override {
@@ -99,13 +111,20 @@ class NewFile final : public Upload {
   }
 
   void replace() {
+    std::ignore = try_lock();
     link(name_temporary());
+    crash_point(Step::lake_object_staged);
     if (::rename(temporary_.c_str(), path_.c_str()) != 0) throw file_error("replace", path_, errno, kFix);
     temporary_.clear();
     settle(path_.parent_path());
   }
 
  private:
+  /// Also true where the file system has no locks, as nothing is taken for abandoned there.
+  [[nodiscard]] bool try_lock() const {
+    return ::flock(file_->descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+  }
+
   const fs::path& name_temporary() {
     if (temporary_.empty()) temporary_ = path_.parent_path() / (std::string(kUnfinished) + unique_name());
     return temporary_;
@@ -179,13 +198,18 @@ class LocalStore final : public ObjectStore {
     std::error_code code;
     for (const fs::directory_entry& entry : fs::directory_iterator(root_ / folder, code)) {
       const std::string name = entry.path().filename();
-      std::error_code gone;
-      if (!name.starts_with(kUnfinished)) names.push_back(entry.is_directory(gone) ? name + '/' : name);
+      if (std::error_code gone; !name.starts_with(kUnfinished)) {
+        names.push_back(entry.is_directory(gone) ? name + '/' : name);
+      } else {
+        remove_if_abandoned(entry.path());
+      }
     }
     if (code && code.value() != ENOENT) throw file_error("list", root_ / folder, code.value(), kFix);
     std::ranges::sort(names);
     return names;
   }
+
+  void tidy(const std::string& folder) override { std::ignore = list(folder); }
 
   void put(const std::string& key, std::string_view bytes) override {
     if (try_change_last_byte(root_ / key, bytes)) return;

@@ -47,6 +47,8 @@ class ObjectStore {
   virtual void read(const std::string& key, std::uint64_t offset, std::span<char> into) = 0;
   /// The sorted names of what lies directly in `folder`, which ends in `/` or is empty. Folders end in `/`.
   [[nodiscard]] virtual std::vector<std::string> list(const std::string& folder) = 0;
+  /// Removes what killed writers left of their objects in `folder`. `list` does that too.
+  virtual void tidy(const std::string& /*folder*/) {}
 
   virtual void put(const std::string& key, std::string_view bytes) = 0;
   /// False if the key holds other bytes. So bytes that no one else would write tell whose write it was, even

@@ -1,5 +1,6 @@
 """A crash at any named step loses and doubles nothing, and readers never see half of anything."""
 
+import itertools
 import os
 import signal
 from collections import Counter
@@ -80,6 +81,21 @@ def test_a_crash_at_each_step(lab: Lab, full: bool, target: str) -> None:
     old.assert_tidy()
     print(f"{crashes.total()} crashes")
     assert set(+crashes) == steps_of(target)
+
+
+@pytest.mark.parametrize("target", [kind for kind in EACH_FORMAT if kind != POSTGRES])
+def test_a_file_that_a_crash_left_without_its_name_is_removed(lab: Lab, target: str) -> None:
+    for time in itertools.count(1):
+        rig = Rig(lab, target)
+        with stopping_at(rig.pipeline, "lake_object_staged", time, signal.SIGKILL):
+            if rig.pipeline.once().code == 0:
+                break
+        assert list(rig.pipeline.directory.rglob(".tc-unfinished-*"))
+        rig.pipeline.sync()
+        rig.assert_tidy()
+        assert not list(rig.pipeline.directory.rglob(".tc-unfinished-*"))
+        rig.pipeline.source.drop_slots()
+    assert time > 1
 
 
 def freeze(rig: Rig, step: str) -> Instance:

@@ -122,7 +122,7 @@ class LakeTarget final : public Target {
 
   static void probe(ObjectStore& store, const std::string& folder) {
     const std::string key = folder + "_twincommit_check_" + unique_name();
-    store.put(key, key);
+    std::ignore = store.create(key, key);
     store.remove(key);
   }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/file.h>
 
 #include <array>
 
@@ -35,6 +36,22 @@ TEST(LocalStore, AddsObjectsToSeveralFolders) {
       {{.key = "a/one", .bytes = "1"}, {.key = "a/two", .bytes = "2"}, {.key = "b/three", .bytes = "3"}}));
   EXPECT_THAT(store->list("a/"), testing::ElementsAre("one", "two"));
   EXPECT_EQ(store->get("b/three"), "3");
+  std::filesystem::remove_all(root);
+}
+
+TEST(LocalStore, RemovesAnUnfinishedFileOnlyOnceItsWriterIsGone) {
+  const std::filesystem::path root = testing::TempDir() + unique_name();
+  const auto store = make_local_store(root);
+  store->put("whole", "1");
+  const std::filesystem::path unfinished = root / ".tc-unfinished-1";
+  {
+    const File written(unfinished, O_WRONLY | O_CREAT, 0666, "");
+    ASSERT_EQ(::flock(written.descriptor(), LOCK_EX), 0);
+    EXPECT_THAT(store->list(""), testing::ElementsAre("whole"));
+    EXPECT_TRUE(std::filesystem::exists(unfinished));
+  }
+  EXPECT_THAT(store->list(""), testing::ElementsAre("whole"));
+  EXPECT_FALSE(std::filesystem::exists(unfinished));
   std::filesystem::remove_all(root);
 }
 

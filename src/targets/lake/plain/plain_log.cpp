@@ -26,6 +26,7 @@ class PlainLog final : public TableLog {
       : TableLog(store, std::move(folder)), journal_(store, folder_ + "_twincommit/batches/") {
     // Listed first: a file that is committed meanwhile is then not taken for unfinished.
     const std::vector<std::string> names = store_.list(folder_);
+    store_.tidy(folder_ + "_twincommit/");
     read_checkpoint();
     for (const std::string& name : names) sort_out(name);
   }
