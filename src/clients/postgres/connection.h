@@ -31,11 +31,6 @@ constexpr std::string_view kKeepMemorySetting = "SELECT octet_length(repeat(repe
 constexpr std::string_view kDatabaseIdentity =
     "concat_ws(' ', pg_postmaster_start_time(), current_database())";
 
-/// An expression that differs between two databases whose locales map case otherwise. It may be null.
-constexpr std::string_view kCaseRules = R"sql(
-CASE WHEN getdatabaseencoding() IN ('UTF8', 'LATIN1', 'LATIN9', 'WIN1252') THEN (SELECT upper(letters) || lower(letters)
-  FROM (SELECT convert_from('\xc3a9c3896949', 'UTF8') COLLATE "default" AS letters OFFSET 0) sample) END)sql";
-
 struct Query {
   std::string sql;
   std::vector<std::string> parameters;

@@ -200,4 +200,12 @@ Digest TypeCatalog::digest(Oid type) const {
 
 KindType type_of(Kind kind) { return kKindTypes.at(static_cast<std::size_t>(kind)); }
 
+std::string case_rules(Connection& connection) {
+  const Result result = connection.run(R"sql(
+SELECT CASE WHEN getdatabaseencoding() IN ('UTF8', 'LATIN1', 'LATIN9', 'WIN1252') THEN (
+  SELECT upper(letters) || lower(letters)
+  FROM (SELECT convert_from('\xc3a9c3896949', 'UTF8') COLLATE "default" AS letters OFFSET 0) sample) END AS sample)sql");
+  return result.front().text("sample");
+}
+
 }  // namespace tc::pg

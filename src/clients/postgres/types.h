@@ -76,4 +76,7 @@ struct KindType {
 };
 [[nodiscard]] KindType type_of(Kind kind);
 
+/// A text that differs between two databases whose locales map case otherwise. Empty if that is not known.
+[[nodiscard]] std::string case_rules(Connection& connection);
+
 }  // namespace tc::pg

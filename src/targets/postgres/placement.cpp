@@ -24,8 +24,7 @@ const Column* column_under_other_locale(pg::Connection& connection, const Schema
            std::ranges::any_of(schema.columns, has_default_collation);
   });
   if (found == schema.computed.end() || schema.case_rules.empty()) return nullptr;
-  const std::string own =
-      connection.run(std::format("SELECT {} AS sample", pg::kCaseRules)).front().text("sample");
+  const std::string own = pg::case_rules(connection);
   return own.empty() || own == schema.case_rules ? nullptr : &*found;
 }
 

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "io/log.h"
+#include "sources/postgres/capture/digests.h"
 #include "sources/postgres/capture/partitions.h"
 #include "sources/postgres/capture/table_rules.h"
 
@@ -24,8 +26,13 @@ Catalog begin_reading(pg::Connection& connection) {
       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_current_snapshot() AS snapshot, "
       "CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END AS lsn, " +
       test);
-  for (bool is_stale = begun.front().flag("is_stale"); is_stale;)
+  Interval patience(5s);
+  for (bool is_stale = begun.front().flag("is_stale"); is_stale;) {
     is_stale = connection.run("SELECT pg_sleep(0.005), " + test).front().flag("is_stale");
+    if (!patience.due()) continue;
+    log::warning("The source's catalog cannot be read while a committed transaction keeps its locks.",
+                 {.fix = "Look in pg_stat_activity for a COMMIT that does not end."});
+  }
   return {.visibility = Visibility(begun.front().text("snapshot")),
           .read_at = parse_lsn(begun.front().text("lsn"))};
 }
@@ -102,52 +109,6 @@ class Chooser {
   Catalog& catalog_;
 };
 
-/// The root's generated column, if it is plain that a leaf's has the same expression.
-const Attribute* find_same_expression(const Attribute& generated, std::span<const Attribute> leaf,
-                                      std::span<const Attribute> root) {
-  const auto namesake = std::ranges::find(root, generated.name, &Attribute::name);
-  if (namesake == root.end() || namesake->tree != generated.tree) return nullptr;
-  const auto has_same_name = [&](std::uint32_t input) {
-    return std::ranges::find(leaf, input, &Attribute::number)->name ==
-           std::ranges::find(root, input, &Attribute::number)->name;
-  };
-  return std::ranges::all_of(generated.inputs, has_same_name) ? &*namesake : nullptr;
-}
-
-/// Those whose attributes describe the tables.
-std::vector<Oid> relations_of(std::span<const ChosenTable> tables, const Relations& relations) {
-  std::vector<Oid> oids;
-  for (const ChosenTable& table : tables) {
-    if (relations.at(table.oid).is_partitioned) oids.push_back(table.oid);
-    oids.append_range(table.leaf_oids());
-  }
-  return oids;
-}
-
-/// Gives the tables their digests, and returns the types that they use.
-pg::TypeCatalog read_digests(pg::Connection& connection, const Relations& relations, Catalog& catalog) {
-  std::map<Oid, Outline> outlines = read_outlines(connection, relations_of(catalog.tables, relations));
-  std::vector<Oid> used;
-  for (const Outline& outline : outlines | std::views::values) used.append_range(outline.types);
-  pg::TypeCatalog types;
-  types.load(connection, std::move(used));
-
-  for (ChosenTable& table : catalog.tables) {
-    pg::Digest digest = pg::mixed(0, catalog.publication ? catalog.publication->stamp : "");
-    // This stands for the bounds too. The columns and labels that they name are in the other digests.
-    for (const Leaf& leaf : table.leaves) digest = pg::mixed(digest, leaf.membership);
-    bool has_generated = false;
-    for (const Oid oid : relations_of({&table, 1}, relations)) {
-      const Outline& outline = outlines[oid];
-      digest = pg::mixed(pg::mixed(digest, relations.at(oid).digest), outline.digest);
-      for (const Oid type : outline.types) digest = pg::mixed(digest, types.digest(type));
-      has_generated = has_generated || outline.has_generated;
-    }
-    if (!has_generated) table.digest = digest;
-  }
-  return types;
-}
-
 }  // namespace
 
 Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std::set<pg::Digest>& held) {
@@ -156,7 +117,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   Relations relations = read_relations(connection, options_.publication_name());
   Chooser(options_, relations, catalog).choose();
 
-  pg::TypeCatalog types = read_digests(connection, relations, catalog);
+  pg::TypeCatalog types = read_digests(connection, relations, catalog.publication, catalog.tables);
   std::set<Oid> needed;
   const auto is_held = [&](const ChosenTable& table) { return table.digest && held.contains(*table.digest); };
   for (const ChosenTable& table : catalog.tables | std::views::filter(is_held)) {
@@ -165,11 +126,10 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   }
   std::erase_if(catalog.tables, is_held);
   auto attributes = read_attributes(connection, relations_of(catalog.tables, relations));
-  fill_expressions(connection, catalog, types, attributes);
+  expressions_.fill(connection, catalog.tables, types, attributes);
   read_bounds(connection, attributes, catalog.tables);
-  std::string case_rules;
-  if (!expressions_.empty())
-    case_rules = connection.run(std::format("SELECT {} AS sample", pg::kCaseRules)).front().text("sample");
+  std::string case_rules =
+      expressions_.empty() || options_.evaluates_generated ? "" : pg::case_rules(connection);
   connection.run("COMMIT");
 
   const TableRules rules{
@@ -196,60 +156,6 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
   }
   return catalog;
 }
-
-void CatalogReader::fill_expressions(pg::Connection& connection, const Catalog& catalog,
-                                     pg::TypeCatalog& types,
-                                     std::map<Oid, std::vector<Attribute>>& attributes) {
-  std::map<std::string, std::string> current;
-  const auto expression_of = [&](Oid relation, const Attribute& attribute) {
-    std::string stamp = attribute.expression_stamp + attribute.functions;
-    types.load(connection, attribute.named_types);
-    for (const Oid type : attribute.named_types) stamp += std::format(" {}", types.digest(type));
-    const auto known = expressions_.find(stamp);
-    return current[stamp] =
-               known != expressions_.end() ? known->second : read_expression(connection, relation, attribute);
-  };
-  const auto is_generated = [](const Attribute& attribute) { return !attribute.expression_stamp.empty(); };
-  for (const ChosenTable& table : catalog.tables) {
-    std::vector<Attribute>& root = attributes[table.oid];
-    for (Attribute& attribute : root | std::views::filter(is_generated))
-      attribute.expression = expression_of(table.oid, attribute);
-    // A partition can have an expression of its own.
-    for (const Oid leaf : table.leaf_oids()) {
-      for (Attribute& attribute : attributes[leaf] | std::views::filter(is_generated)) {
-        const Attribute* same = find_same_expression(attribute, attributes[leaf], root);
-        attribute.expression = same != nullptr ? same->expression : expression_of(leaf, attribute);
-      }
-    }
-  }
-  expressions_ = std::move(current);
-}
-
-std::uint64_t ChosenTable::estimated_bytes() const {
-  std::uint64_t bytes = 0;
-  for (const Leaf& leaf : leaves) bytes += leaf.relation.estimated_bytes;
-  return bytes;
-}
-
-std::vector<Oid> ChosenTable::leaf_oids() const {
-  return leaves | std::views::transform([](const Leaf& leaf) { return leaf.relation.oid; }) |
-         std::ranges::to<std::vector>();
-}
-
-std::vector<std::string> ChosenTable::partitions() const {
-  std::set<std::string> all;
-  for (const Level& level : leaves | std::views::transform(&Leaf::path) | std::views::join)
-    all.insert(std::to_string(level.relation));
-  return {all.begin(), all.end()};
-}
-
-std::optional<Finding> ChosenTable::any_problem() const {
-  const auto held =
-      std::ranges::find_if(leaves, [](const Leaf& leaf) { return !leaf.is_new && leaf.obstacle; });
-  return problem || held == leaves.end() ? problem : held->obstacle;
-}
-
-bool ChosenTable::has_new_leaves() const { return std::ranges::any_of(leaves, &Leaf::is_new); }
 
 Catalog CatalogReader::read(pg::Connection& connection, const std::set<pg::Digest>& held) {
   try {

@@ -141,6 +141,7 @@ std::map<Oid, Outline> read_outlines(pg::Connection& connection, const std::vect
 
 std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,
                                                       const std::vector<Oid>& relations) {
+  if (relations.empty()) return {};
   const pg::Result result = connection.query(kAttributesQuery, {pg::array_text(relations)});
   std::map<Oid, std::vector<Attribute>> attributes;
   for (const pg::Tuple row : result.tuples()) {

@@ -1,0 +1,44 @@
+#include "sources/postgres/capture/chosen_table.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+namespace tc::pgsource {
+
+std::uint64_t ChosenTable::estimated_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const Leaf& leaf : leaves) bytes += leaf.relation.estimated_bytes;
+  return bytes;
+}
+
+std::vector<Oid> ChosenTable::leaf_oids() const {
+  return leaves | std::views::transform([](const Leaf& leaf) { return leaf.relation.oid; }) |
+         std::ranges::to<std::vector>();
+}
+
+std::vector<std::string> ChosenTable::partitions() const {
+  std::set<std::string> all;
+  for (const Level& level : leaves | std::views::transform(&Leaf::path) | std::views::join)
+    all.insert(std::to_string(level.relation));
+  return {all.begin(), all.end()};
+}
+
+std::optional<Finding> ChosenTable::any_problem() const {
+  const auto held =
+      std::ranges::find_if(leaves, [](const Leaf& leaf) { return !leaf.is_new && leaf.obstacle; });
+  return problem || held == leaves.end() ? problem : held->obstacle;
+}
+
+bool ChosenTable::has_new_leaves() const { return std::ranges::any_of(leaves, &Leaf::is_new); }
+
+std::vector<Oid> relations_of(std::span<const ChosenTable> tables, const Relations& relations) {
+  std::vector<Oid> oids;
+  for (const ChosenTable& table : tables) {
+    if (relations.at(table.oid).is_partitioned) oids.push_back(table.oid);
+    oids.append_range(table.leaf_oids());
+  }
+  return oids;
+}
+
+}  // namespace tc::pgsource
