@@ -79,6 +79,9 @@ class Snapshot {
   [[nodiscard]] virtual std::size_t parts() const = 0;
   /// A guess. Zero if there is none.
   [[nodiscard]] virtual std::int64_t expected_rows() const { return 0; }
+  /// Before any `read`, for a schema that `stores_computed`. Each row then ends with one more cell, which
+  /// stands for those values.
+  virtual void add_computed(const Schema& /*schema*/) {}
   /// With `native`, columns that have a native form come in it.
   virtual void read(std::size_t part, bool native, const RowSink& sink) = 0;
   /// Lets go of the table once every part is read.

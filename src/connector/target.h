@@ -111,6 +111,7 @@ class TableView {
   [[nodiscard]] virtual std::size_t parts() const = 0;
   /// Gives rows of the source's schema. An array may be written otherwise, and a decimal have another scale.
   /// A number that is beyond its integer type is its text, padded to more than 8 bytes.
+  /// If the schema `stores_computed`, a last cell is as from Snapshot::add_computed, or null if it cannot be.
   virtual void read(std::size_t part, const RowSink& sink) = 0;
 };
 

@@ -141,6 +141,8 @@ struct Schema {
   bool may_lack_rows = false;
 
   [[nodiscard]] bool is_key(std::size_t column) const;
+  /// Whether a target stores values that it computes itself.
+  [[nodiscard]] bool stores_computed() const;
   /// Text that differs whenever the columns or the key do, or an enum gains a label.
   [[nodiscard]] std::string definition() const;
   /// The columns and the key of a definition.

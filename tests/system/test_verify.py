@@ -53,6 +53,45 @@ def largest_file(lake: Lake, table: str) -> Path:
     return max(data_files(lake.folder(table)), key=lambda path: pq.read_metadata(path).num_rows)
 
 
+def doubling(factor: int) -> str:
+    return f"create or replace function twice(int) returns int immutable return $1 * {factor};"
+
+
+@pytest.mark.parametrize("key", ["primary key", ""])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_values_that_the_target_computes_are_compared(lab: Lab, key: str, is_masked: bool) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.target.execute(doubling(2))
+    if is_masked:
+        pipeline.config["source"]["columns"] = {"public.made.secret": "omit", "public.made.size": "omit"}
+    apply(
+        pipeline,
+        f"""{doubling(2)}
+        create table made (id int {key}, n int, secret text, twice int generated always as (twice(n)) stored,
+            size int generated always as (length(secret)) stored,
+            words text[] generated always as (array[n::text, 'a "b"']) stored);
+        alter table made replica identity full;
+        insert into made values (1, 1, 's'), (2, null, null), (3, 0, 's'), (4, 4, 's');
+        """,
+    )
+    assert_verified(pipeline)
+    pipeline.source.execute("update made set n = 5 where id = 4; insert into made values (5, 0)")
+    assert assert_verified(pipeline)["public.made"]["pending_changes"] == 2
+
+    pipeline.target.execute(doubling(3))
+    pipeline.once().assert_done()
+    made = verify(pipeline, code=1)["public.made"]
+    assert [row["id"] for row in made["differing"]] == ["4"]
+    assert "generated column" in made["reason"]
+    outcome = pipeline.command("verify", "--repair")
+    assert outcome.code == 1
+    assert "the source's functions" in outcome.output
+
+    pipeline.target.execute(doubling(2))
+    assert verify(pipeline, "--repair", code=0)["public.made"]["repaired"]
+    assert_verified(pipeline)
+
+
 @on_targets(POSTGRES, Kind.MERGE, Kind.PARQUET, Kind.ICEBERG2_MERGE, Kind.ICEBERG3_APPEND, if_full=list(Kind))
 def test_a_changed_a_missing_and_a_doubled_row_are_found_and_repaired(lab: Lab, target: str) -> None:
     pipeline = copied(lab, target, MANY_ITEMS + OTHER)

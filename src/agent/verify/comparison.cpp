@@ -19,6 +19,8 @@ namespace {
 using Digest = std::uint64_t;
 /// No value has it.
 constexpr Digest kUnchanged = 0;
+/// For the computed values of a row that a pending change touches.
+constexpr Digest kUnknown = 0;
 constexpr std::size_t kLongestShownValue = 200;
 /// Of a row without a key, columns are shown until they take this much.
 constexpr std::size_t kShownRowBytes = 48;
@@ -61,7 +63,7 @@ KeyText key_text(const Schema& schema, std::string_view label) {
 
 }  // namespace
 
-/// An entry is a Side, a Key, the digests and a label.
+/// An entry is a Side, a Key, the digests, one of computed values if the table has any, and a label.
 class Comparison::Encoder {
  public:
   explicit Encoder(Comparison& owner)
@@ -74,6 +76,7 @@ class Comparison::Encoder {
   std::size_t read(std::string_view bytes) {
     const Row row = split_row(bytes, cells_);
     const bool has_more = cells_.size() > owner_.schema_.columns.size();
+    last_ = cells_.back();
     if (has_more) cells_.erase(cells_.begin() + std::ssize(owner_.schema_.columns), cells_.end());
     whole_ = normal_.apply(cells_) || has_more ? std::string_view() : row.substr(kRowHeaderBytes);
     return row.size();
@@ -100,6 +103,8 @@ class Comparison::Encoder {
     entry_ += bytes_of(owner_.schema_.key.empty() ? 1 : digest_of(together()));
     for (const std::size_t column : owner_.apart_)
       entry_ += bytes_of(cells_[column].is_unchanged() ? kUnchanged : digest_of(cells_[column].packed()));
+    if (owner_.has_computed_)
+      entry_ += bytes_of(side <= Side::target && last_.has_value() ? digest_of(last_.value()) : kUnknown);
     const Digest weight = digest_of(std::string_view(entry_).substr(1));
     append_label();
     const bool is_linked = !owner_.linked_.empty() && owner_.linked_.contains(hash);
@@ -148,6 +153,7 @@ class Comparison::Encoder {
   std::array<std::uint64_t, Buckets::kBuckets> balances_{};
   std::bitset<Buckets::kBuckets> touched_;
   std::vector<Cell> cells_;
+  Cell last_ = Cell::null();
   /// All cells as they came. Empty if one was replaced.
   std::string_view whole_;
   std::string scratch_;
@@ -157,19 +163,25 @@ class Comparison::Encoder {
 /// Both sides of each key of one group.
 class Comparison::Ledger {
  public:
-  explicit Ledger(std::size_t digests) : width_(digests), moving_(digests) {}
+  Ledger(std::size_t digests, bool has_computed)
+      : width_(digests), has_computed_(has_computed), moving_(digests) {}
 
   void add(std::string_view entry) {
     const auto side = static_cast<Side>(entry.front());
     const Key key{from_bytes<std::uint64_t>(entry.substr(1)), from_bytes<std::uint64_t>(entry.substr(9))};
     const std::string_view digests = entry.substr(1 + sizeof key, width_ * sizeof(Digest));
+    std::string_view rest(digests.end(), entry.end());
+    const Digest computed = has_computed_ ? from_bytes<Digest>(rest) : kUnknown;
+    if (has_computed_) rest.remove_prefix(sizeof computed);
     const auto [slot, is_new] = index_.try_emplace(key, lines_.size());
     if (is_new) {
       lines_.push_back({.label = labels_.size()});
-      labels_.append(digests.end(), entry.end());
+      labels_ += rest;
       digests_.resize(digests_.size() + (2 * width_));
     }
     Line& line = lines_[slot->second];
+    line.knows_computed = line.knows_computed && computed != kUnknown;
+    line.computed += side == Side::source ? computed : -computed;
     const std::span<Digest> held = digests_of(slot->second, side != Side::source);
     if (side == Side::leaves) std::ranges::copy(held, moving_.begin());
     if (side == Side::enters) std::ranges::copy(moving_, held.begin());
@@ -200,9 +212,15 @@ class Comparison::Ledger {
         report(Difference::extra, line.target - line.source, label);
       } else if (line.source > 0 && !std::ranges::equal(digests_of(at, false), digests_of(at, true))) {
         report(Difference::differing, 1, label);
+      } else if (line.knows_computed && line.computed != 0) {
+        computes_otherwise_ = true;
+        report(Difference::differing, 1, label);
       }
     }
   }
+
+  /// Whether `judge` found a row that differs in its computed values alone.
+  [[nodiscard]] bool computes_otherwise() const { return computes_otherwise_; }
 
  private:
   struct Line {
@@ -211,6 +229,9 @@ class Comparison::Ledger {
     /// Rows.
     std::uint64_t source = 0;
     std::uint64_t target = 0;
+    /// The source's digests less the target's.
+    Digest computed = 0;
+    bool knows_computed = true;
     bool was_lacking = false;
   };
 
@@ -219,6 +240,8 @@ class Comparison::Ledger {
   }
 
   std::size_t width_;
+  bool has_computed_;
+  bool computes_otherwise_ = false;
   absl::flat_hash_map<Key, std::size_t> index_;
   std::vector<Line> lines_;
   std::vector<Digest> digests_;
@@ -229,6 +252,7 @@ class Comparison::Ledger {
 
 Comparison::Comparison(const Schema& schema, SpoolBudget& budget)
     : schema_(schema),
+      has_computed_(schema.stores_computed()),
       budget_(budget),
       pending_(std::make_unique<ChangeSpool>(budget)),
       buckets_(budget),
@@ -288,10 +312,11 @@ void Comparison::finish(std::size_t threads, Verdict& verdict) {
 
   std::mutex mutex;
   buckets_.drain(threads, [&](const Buckets::Group& group) {
-    Ledger ledger(1 + apart_.size());
+    Ledger ledger(1 + apart_.size(), has_computed_);
     group([&](std::string_view entry) { ledger.add(entry); });
     ledger.judge([&](Difference difference, std::uint64_t count, std::string_view label) {
       const std::scoped_lock lock(mutex);
+      verdict.computes_otherwise = verdict.computes_otherwise || ledger.computes_otherwise();
       WrongRows& wrong = verdict.wrong.at(std::to_underlying(difference));
       wrong.count += count;
       if (wrong.keys.size() < WrongRows::kMostListed) wrong.keys.push_back(key_text(schema_, label));

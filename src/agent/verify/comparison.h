@@ -44,6 +44,8 @@ class Comparison {
   void add_rows(Side side, std::string_view rows);
 
   const Schema& schema_;
+  /// The rows of both sides end with a cell for those values. No change carries them.
+  bool has_computed_;
   SpoolBudget& budget_;
   std::unique_ptr<ChangeSpool> pending_;
   bool needs_target_ = true;

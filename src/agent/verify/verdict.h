@@ -40,6 +40,8 @@ struct Verdict {
   std::uint64_t pending_changes = 0;
   /// By Difference.
   std::array<WrongRows, kDifferenceNames.size()> wrong;
+  /// Some differ only in generated columns that the target computes.
+  bool computes_otherwise = false;
   bool is_repaired = false;
 };
 

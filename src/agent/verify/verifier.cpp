@@ -85,6 +85,7 @@ class Round {
     if (view->position() < observation_.capture().start().position)
       throw Gap("The source's log has been released beyond the target's checkpoint.");
     const std::unique_ptr<Snapshot> snapshot = observation_.capture().snapshot(schema, observation_.token());
+    if (schema->stores_computed()) snapshot->add_computed(*schema);
     observation_.wait_for(snapshot->whole_from());
 
     Comparison comparison(*schema, budget_);
@@ -114,7 +115,10 @@ class Round {
     comparison.finish(std::min<std::size_t>(workers_, 4), verdict);
     verdict.rows = rows;
     verdict.position = source_.describe(snapshot->whole_from());
-    verdict.reason = view->flaw();
+    verdict.reason =
+        verdict.computes_otherwise
+            ? "The target has computed other values for a generated column than the source holds."
+            : view->flaw();
   }
 
   /// DDL or a new copy since the round began would explain any difference.

@@ -25,6 +25,14 @@ std::string output_text(std::string_view expression) {
   return std::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", expression);
 }
 
+std::string computed_text(const Schema& schema) {
+  std::vector<std::string> names;
+  for (const Column& column : schema.computed) {
+    if (!column.is_virtual) names.push_back(identifier(column.name));
+  }
+  return std::format("ROW({})::text", absl::StrJoin(names, ", "));
+}
+
 std::string array_text(const std::vector<std::string>& elements) {
   const auto quoted = [](std::string* to, const std::string& element) { *to += quoted_element(element); };
   return '{' + absl::StrJoin(elements, ",", quoted) + '}';

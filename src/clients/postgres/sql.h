@@ -27,6 +27,8 @@ constexpr std::string_view kCopyTrailer = "\xFF\xFF";
 [[nodiscard]] std::string literal(std::string_view text);
 /// A column as its type's output function writes it, as the log does. A cast to text may do something else.
 [[nodiscard]] std::string output_text(std::string_view expression);
+/// One text of the values that a row stores in `computed` columns.
+[[nodiscard]] std::string computed_text(const Schema& schema);
 /// The text form of an array, for a parameter.
 [[nodiscard]] std::string array_text(const std::vector<std::string>& elements);
 [[nodiscard]] std::string array_text(const std::vector<Oid>& elements);

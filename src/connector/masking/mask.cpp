@@ -148,6 +148,11 @@ void Mask::apply(std::span<const Cell> cells, std::string& to) const {
   std::string former;
   std::size_t count = result_->columns.size();
   for (const auto pair : cells.subspan(rules_.size()) | std::views::chunk(2)) {
+    if (pair.size() == 1) {  // Of Snapshot::add_computed, which no rule hides.
+      former.append(pair[0].packed());
+      ++count;
+      continue;
+    }
     const auto hides = [&](const ColumnRule& rule) { return rule.names(source_->name, pair[0].value()); };
     if (!shows_past_ || std::ranges::any_of(all_rules_.rules, hides)) continue;
     former.append(pair[0].packed()).append(pair[1].packed());

@@ -25,6 +25,8 @@ class MaskedSnapshot final : public Snapshot {
   [[nodiscard]] bool holds(const Commit& commit) const override { return inner_->holds(commit); }
   [[nodiscard]] Position whole_from() const override { return inner_->whole_from(); }
 
+  void add_computed(const Schema& schema) override { inner_->add_computed(schema); }
+
   void read(std::size_t part, bool native, const RowSink& sink) override {
     std::vector<Cell> cells;
     std::string masked;

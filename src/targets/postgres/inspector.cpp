@@ -34,6 +34,7 @@ std::string select_list(const Schema& schema, const TargetTable& table) {
           column.name, bytes, INT64_MAX >> (64 - (8 * bytes))));
     }
   }
+  if (schema.stores_computed()) list.push_back(pg::computed_text(schema));
   if (table.has_rescued) list.push_back(std::format("{}::text", kRescuedColumn));
   return absl::StrJoin(list, ", ");
 }
@@ -48,7 +49,7 @@ void require_whole(Row row, std::size_t cells) {
 
 void append_restored(const Schema& schema, const Rescue& rescue, std::span<const Cell> cells,
                      const RescuedEntries& entries, std::string& to) {
-  begin_row(to, schema.columns.size());
+  begin_row(to, cells.size() - 1);
   for (std::size_t column = 0; column < schema.columns.size(); ++column) {
     if (const auto text = entries.find(schema.columns[column].name)) {
       rescue.append_restored(column, cells[column], *text, to);
@@ -56,6 +57,9 @@ void append_restored(const Schema& schema, const Rescue& rescue, std::span<const
       to += cells[column].packed();
     }
   }
+  // What was computed from a stand-in cannot be the source's.
+  if (schema.stores_computed())
+    to += (cells.back().has_value() ? Cell::null() : cells[schema.columns.size()]).packed();
 }
 
 class PostgresView final : public TableView {
@@ -95,8 +99,10 @@ class PostgresView final : public TableView {
     const Rescue rescue(*schema_);
     RescuedEntries entries;
     const std::string query = std::format("SELECT {} FROM {}", select_list(*schema_, table_), table_.only());
+    const std::size_t width =
+        schema_->columns.size() + (schema_->stores_computed() ? 1 : 0) + (table_.has_rescued ? 1 : 0);
     pg::copy_out(*connection_, /*raw_text=*/false, query, [&](Row row) {
-      require_whole(row, schema_->columns.size() + (table_.has_rescued ? 1 : 0));
+      require_whole(row, width);
       if (!table_.has_rescued) return run.add([&](std::string& rows) { rows += row; });
       split_row(row, cells);
       entries.read(cells.back().value());

@@ -149,6 +149,13 @@ class Snapshots::Taken final : public TableSnapshot {
     return commit.position < whole_from_ && visibility_.sees(static_cast<Xid>(commit.txn));
   }
 
+  void add_computed(const Schema& schema) override {
+    computed_ = ", " + pg::computed_text(schema);
+    Schema wider = *schema_;
+    wider.columns.emplace_back();  // Text. Without a form, `select_list` leaves it out.
+    schema_ = std::make_shared<const Schema>(std::move(wider));
+  }
+
   void read(std::size_t part, bool native, const RowSink& sink) override {
     if (parts_.size() == 1) return read_with(leader_->connection(), parts_[part], native, sink);
     // The import fails once the leader is gone. Until then its lock keeps the table as it is.
@@ -174,7 +181,7 @@ class Snapshots::Taken final : public TableSnapshot {
   void read_with(pg::Connection& connection, const Part& part, bool native, const RowSink& sink) const {
     const Charset& charset = owner_.parts_.charset;
     RowRun run(sink);
-    const std::string columns = select_list(*schema_, *table_, native);
+    const std::string columns = select_list(*schema_, *table_, native) + computed_;
     for (const Range& range : part.ranges) {
       const std::string query = std::format("SELECT {} FROM ONLY {} WHERE {}", columns,
                                             pg::identifier(range.leaf->relation.name), range.condition);
@@ -187,6 +194,8 @@ class Snapshots::Taken final : public TableSnapshot {
 
   Snapshots& owner_;
   SchemaPtr schema_;
+  /// The end of the select list.
+  std::string computed_;
   std::shared_ptr<const ChosenTable> table_;
   std::stop_token stop_;
   std::unique_ptr<Reader> leader_;
