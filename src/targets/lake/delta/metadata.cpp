@@ -52,7 +52,8 @@ int largest_id(const Json& metadata) {
 
 Json fields_of(const DeltaSnapshot& snapshot) {
   if (snapshot.metadata.is_null()) return Json::array();
-  return Json::parse(snapshot.metadata.at("schemaString").get_ref<const std::string&>()).at("fields");
+  return std::move(
+      Json::parse(snapshot.metadata.at("schemaString").get_ref<const std::string&>()).at("fields"));
 }
 
 std::string stored_name(const Json& field) {
@@ -156,9 +157,9 @@ std::vector<LakeColumn> stored_columns(const DeltaSnapshot& snapshot) {
 }
 
 void map_columns(const DeltaSnapshot& snapshot, std::span<LakeColumn> columns) {
-  const std::vector<LakeColumn> present = stored_columns(snapshot);
   const bool is_mapped = setting(snapshot.metadata, kMappingMode) == "name";
   if (!is_mapped && std::ranges::none_of(columns, is_awkward, &LakeColumn::name)) return;
+  const std::vector<LakeColumn> present = stored_columns(snapshot);
   auto last = is_mapped ? largest_id(snapshot.metadata) : static_cast<int>(present.size());
   for (const LakeColumn& column : present) last = std::max(last, column.id);
   for (LakeColumn& column : columns) {
@@ -227,11 +228,10 @@ Json metadata_for(const DeltaSnapshot& snapshot, const TableCommit& commit, cons
     fields[at]["metadata"].emplace(kColumnId, at + 1);
     fields[at]["metadata"].emplace(kPhysicalName, fields[at].at("name"));
   }
+  std::set<std::string> stored;
+  for (const Json& field : fields) stored.insert(stored_name(field));
   for (const LakeColumn& column : commit.columns) {
-    if (std::ranges::any_of(fields,
-                            [&](const Json& field) { return stored_name(field) == column.stored_name; }))
-      continue;
-    fields.push_back(field_for(column, is_mapped));
+    if (stored.insert(column.stored_name).second) fields.push_back(field_for(column, is_mapped));
   }
   for (std::size_t at = 0; is_mapped && at < fields.size(); ++at) {
     settings[kLargestId] =
@@ -246,7 +246,10 @@ Json protocol_for(const DeltaSnapshot& snapshot, const Json& metadata) {
   std::set<std::string> needed;
   if (setting(metadata, kDeletionVectors) == "true") needed.insert("deletionVectors");
   if (setting(metadata, kMappingMode) == "name") needed.insert("columnMapping");
-  for (const Json& field : fields_of({.metadata = metadata})) {
+  // Most schemas need not be parsed for this.
+  const bool may_have_ntz =
+      metadata.at("schemaString").get_ref<const std::string&>().contains("timestamp_ntz");
+  for (const Json& field : may_have_ntz ? fields_of({.metadata = metadata}) : Json::array()) {
     if (type_text(field.at("type")).contains("timestamp_ntz")) needed.insert("timestampNtz");
   }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <ranges>
+#include <set>
 
 namespace tc::lake {
 namespace {
@@ -123,8 +124,10 @@ Json evolve_schema(const Json& metadata, std::span<const LakeColumn> columns, bo
   Json schema = current_schema(metadata);
   Json fields = replaces ? Json::array() : schema.at("fields");
   std::int32_t last = last_column_id(metadata);
+  std::set<std::int32_t> ids;
+  for (const Json& field : fields) ids.insert(field.at("id").get<std::int32_t>());
   for (const LakeColumn& column : columns) {
-    if (has_field(fields, column.id)) continue;
+    if (!ids.insert(column.id).second) continue;
     fields.push_back(field_for(column));
     last = std::max({last, column.id, column.element_id});
   }
