@@ -52,6 +52,18 @@ TableRecord publish(const Table& table, Position position) {
   return record;
 }
 
+/// With those that the target has under another name, or not at all.
+std::vector<std::uint32_t> doubted_columns(const Table& table) {
+  const std::string& definition = table.record.definition;
+  const Schema held = definition.empty() ? Schema() : Schema::parse(table.record.name, definition);
+  std::vector<std::uint32_t> doubted = table.doubted;
+  for (const Column& column : table.schema->columns) {
+    const Column* was = find_column(held.columns, column.id);
+    if (was == nullptr || was->name != column.name) doubted.push_back(column.id);
+  }
+  return doubted;
+}
+
 std::string dated(std::string_view text) {
   return std::format("{:%FT%TZ} {}",
                      std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()), text);
@@ -314,6 +326,9 @@ void TableSet::transition(Table& table, const Transition& transition) {
   }
   if (table.record.state == TableState::streaming && transition.state == TableState::pending)
     table.record.last_change = dated(transition.reason);
+  // Its history has a gap.
+  if (table.record.state == TableState::dropped && context_.settings.keeps_history)
+    table.record.definition.clear();
   table.record.reason = transition.reason;
   table.record.fix = transition.fix;
   set_state(table, transition.state);
@@ -387,9 +402,9 @@ void TableSet::tend_copies(Position position) {
     copying_.insert(table);
     if (!table->history && keeps_history(*table))
       table->history = std::make_unique<ChangeSpool>(context_.budget);
-    table->job = std::make_unique<CopyJob>(
-        context_, table->schema, position,
-        OwedHistory{.changes = std::move(table->history), .doubted = table->doubted});
+    OwedHistory owed{.changes = std::move(table->history)};
+    if (owed.changes) owed.doubted = doubted_columns(*table);
+    table->job = std::make_unique<CopyJob>(context_, table->schema, position, std::move(owed));
     note_progress(*table, TableState::copying);
   }
 }

@@ -70,7 +70,7 @@ class NewFile final : public Upload {
       while (source_.empty()) {
         temporary_.clear();
         file_ = std::make_unique<File>(name_temporary(), O_WRONLY | O_CREAT | O_EXCL, 0666, kFix);
-        if (std::error_code code; try_lock() && fs::exists(temporary_, code)) source_ = temporary_;
+        if (std::error_code code; try_lock() && (fs::exists(temporary_, code) || code)) source_ = temporary_;
       }
     }
   }

@@ -37,7 +37,8 @@ struct TableRecord {
   std::int64_t rows_copied = 0;
   /// The last copy holds every commit up to here.
   Position copied_at;
-  /// Schema::definition() of the table in the target.
+  /// Schema::definition() of the table in the target. Empty if the next copy can build on nothing that it
+  /// has.
   std::string definition;
   /// The last schema change, or why the last copy was made, after its time.
   std::string last_change;

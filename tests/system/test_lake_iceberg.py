@@ -330,3 +330,15 @@ def test_spark_compresses_the_metadata_and_sorts_by_a_column_that_goes(lab: Lab,
         lake.once().assert_done()
         found = spark.sql(f"select * from {name}", settings).to_pylist()
         assert sorted(tuple(row.values()) for row in found) == sorted(lake.source.rows("table item"))
+
+
+def test_a_column_may_have_the_name_of_a_rows_lineage(lab: Lab) -> None:
+    lake = lab.lake(Kind.ICEBERG3_MERGE)
+    lake.source.execute(
+        "create table item (id int primary key, _row_id bigint); insert into item values (1, 7), (2, 8)"
+    )
+    lake.sync()
+    lake.source.execute("delete from item where id = 1")
+    lake.sync()
+    lake.command("maintain").assert_done()
+    lake.assert_equal()

@@ -163,3 +163,20 @@ def test_values_that_compress_to_little_do_not_make_a_footer_grow_without_end(la
     lake.command("maintain").assert_done()
     assert row_groups(lake, "form") == files
     assert count(lake, "form", "c1598 = 0") == 25_000
+
+
+def test_a_large_default_is_written_a_few_rows_at_a_time(lab: Lab) -> None:
+    lake = lab.lake(Kind.MERGE)
+    lake.source.execute("""
+        create table many (id int primary key, name text);
+        insert into many select i, i from generate_series(1, 8200) i;
+    """)
+    lake.once().assert_done()
+    lake.source.execute("delete from many where id % 100 = 0")
+    lake.once().assert_done()
+    lake.source.execute("alter table many add filler text default repeat('x', 70000)")
+    instance = lake.stream()
+    wait_until(lambda: "changed in place" in instance.log(), "the table is rewritten")
+    assert instance.peak_memory_bytes() < LIMIT_BYTES
+    assert count(lake, "many", "id % 100 <> 0 and name = id::text and length(filler) = 70000") == 8118
+    assert count(lake, "many", "true") == 8118

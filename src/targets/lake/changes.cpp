@@ -1,7 +1,5 @@
 #include "targets/lake/changes.h"
 
-#include <algorithm>
-
 #include "connector/change_run.h"
 
 namespace tc::lake {
@@ -11,12 +9,10 @@ namespace {
 constexpr std::size_t kErasedBytes = 8 * kMiB;
 
 /// Whether a log's rows still have their keys, and what the bounds test, in the same columns.
-bool can_find_rows(const LakeSchema& schema, const Bounds& bounds, std::span<const std::uint32_t> doubted) {
-  const auto is_doubted = [&](std::size_t at) {
-    return std::ranges::contains(doubted, schema.source().columns[at].id);
-  };
-  return bounds.can_test(schema.source()) && std::ranges::none_of(schema.identity(), is_doubted) &&
-         std::ranges::none_of(BoundsTest(schema.source(), bounds).columns(), is_doubted);
+bool can_find_rows(const LakeSchema& schema, const Bounds& bounds, const Placing& placing) {
+  const Schema& source = schema.source();
+  return bounds.can_test(source) && !placing.doubts(source, schema.identity()) &&
+         !placing.doubts(source, BoundsTest(source, bounds).columns());
 }
 
 }  // namespace
@@ -37,23 +33,24 @@ void DraftChanges::apply_run(std::string_view records) {
 }
 
 void DraftChanges::erase(const Commit& commit, const Bounds& bounds) {
-  if (placing_.is_history && !can_find_rows(draft_.schema(), bounds, placing_.doubted)) return;
+  if (placing_.is_history && !can_find_rows(draft_.schema(), bounds, placing_)) return;
   merger_.complete();
   ChangeRun run;
   std::string record;
   std::vector<Cell> cells;
-  draft_.read_within(bounds, [&](std::string_view rows, std::size_t /*count*/) {
-    while (!rows.empty()) {
-      const Row row = split_row(rows, cells);
-      rows.remove_prefix(row.size());
-      record.clear();
-      append_record(record, {.op = Op::remove, .before = row});
-      run.add(commit, record);
-    }
-    if (run.records().size() < kErasedBytes) return;
-    apply_run(run.records());
-    run.clear();
-  });
+  draft_.read_within(bounds, /*may_lack=*/placing_.is_history,
+                     [&](std::string_view rows, std::size_t /*count*/) {
+                       while (!rows.empty()) {
+                         const Row row = split_row(rows, cells);
+                         rows.remove_prefix(row.size());
+                         record.clear();
+                         append_record(record, {.op = Op::remove, .before = row});
+                         run.add(commit, record);
+                       }
+                       if (run.records().size() < kErasedBytes) return;
+                       apply_run(run.records());
+                       run.clear();
+                     });
   apply_run(run.records());
 }
 

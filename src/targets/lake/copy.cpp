@@ -1,6 +1,7 @@
 #include "targets/lake/copy.h"
 
 #include <deque>
+#include <ranges>
 
 #include "connector/change_run.h"
 #include "targets/lake/changes.h"
@@ -9,13 +10,18 @@
 namespace tc::lake {
 namespace {
 
+/// Whether it has a history to go on with, though all its rows may have been deleted since.
+bool has_begun(const TableLog& log, const Stamp& stamp) {
+  return log.stamp() && log.stamp()->pipeline == stamp.pipeline && !log.columns().empty();
+}
+
 class LakeCopy final : public Copy {
  public:
   LakeCopy(LakeContext context, std::unique_ptr<TableLog> log, const SchemaPtr& schema, std::size_t parts,
            Stamp stamp, Position held, OnPublished on_published)
       : log_(std::move(log)),
-        draft_(context, *log_, schema, stamp,
-               /*replaces=*/context.options.mode == Mode::merge || log_->files().empty()),
+        continues_log_(context.options.mode == Mode::append && has_begun(*log_, stamp)),
+        draft_(context, *log_, schema, stamp, /*replaces=*/!continues_log_),
         lsn_(lsn_text(stamp.era, stamp.position)),
         position_(stamp.position),
         held_(held),
@@ -27,7 +33,11 @@ class LakeCopy final : public Copy {
 
   void write_history(std::string_view records, std::span<const std::uint32_t> doubted) override {
     // A log that was removed has no history to go on with, and starts with its truncate.
-    if (log_->files().empty()) return;
+    if (!continues_log_) return;
+    // After a gap in the source's log, any value of the lake's can be out of date.
+    const auto all = draft_.schema().source().columns | std::views::transform(&Column::id) |
+                     std::ranges::to<std::vector>();
+    if (log_->restamped(0).era != draft_.era()) doubted = all;
     ChangeRun lacking;
     Commit current;
     for_each_change(records, current,
@@ -116,6 +126,7 @@ class LakeCopy final : public Copy {
   }
 
   std::unique_ptr<TableLog> log_;
+  bool continues_log_;
   Draft draft_;
   std::string lsn_;
   Position position_;

@@ -216,7 +216,7 @@ TableError Draft::lacking_rows() const {
               : "Keep the latest row of each key in the lake."};
 }
 
-void Draft::read_within(const Bounds& bounds, const RowSink& sink) try {
+void Draft::read_within(const Bounds& bounds, bool may_lack, const RowSink& sink) try {
   before_reading_();
   appender_.close();
   std::map<std::string, const roaring::Roaring*> changed;
@@ -232,6 +232,14 @@ void Draft::read_within(const Bounds& bounds, const RowSink& sink) try {
   const BoundsTest test(schema_.source(), bounds);
   const StoredRows rows(context_.store, folder_, schema_, std::move(files), context_.options.spill_dir,
                         &test);
+  if (schema_.is_log() && !may_lack && has_gap_after(rows.last_truncate())) {
+    throw TableError(
+        schema_.source().name,
+        std::format(
+            "A partition of {} has gone, and rows that tell which keys it had were deleted from the lake.",
+            schema_.source().name.text()),
+        "Keep the rows since the last truncate in the lake.");
+  }
   for (std::size_t part = 0; part < rows.parts(); ++part) rows.read(part, schema_.identity(), sink);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::corrupt) throw;
@@ -240,6 +248,11 @@ void Draft::read_within(const Bounds& bounds, const RowSink& sink) try {
 
 TableError Draft::damaged(const Error& error) const {
   return {schema_.source().name, error.what(), "Let nothing else write that table's files."};
+}
+
+bool Draft::has_gap_after(std::int64_t seq) {
+  if (stamp_.whole_from_seq > seq + 1) find_last_gap();
+  return stamp_.whole_from_seq > seq + 1;
 }
 
 // Each number has had a row.

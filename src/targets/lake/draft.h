@@ -89,8 +89,11 @@ class Draft {
   /// file.
   std::vector<RowPlace> find(const std::vector<KeyHash>& keys, std::span<const std::int64_t> counts,
                              bool may_lack = false);
-  /// Passes on the identity of each row that is within the bounds now. `sink` may change the draft.
-  void read_within(const Bounds& bounds, const RowSink& sink);
+  /// Passes on the identity of each row that is within the bounds now. `sink` may change the draft. Throws if
+  /// some may have been deleted from a log, unless it `may_lack` them.
+  void read_within(const Bounds& bounds, bool may_lack, const RowSink& sink);
+  /// Whether another writer has deleted a row of the log that came after this `_tc_seq`.
+  [[nodiscard]] bool has_gap_after(std::int64_t seq);
   /// As ParquetReader::scan.
   void scan(FileId file, std::span<const std::size_t> columns, std::span<const std::uint32_t> rows,
             const ParquetReader::OnArrays& on_arrays);

@@ -15,7 +15,11 @@ namespace {
 class LogWriter {
  public:
   LogWriter(Draft& draft, Placing placing)
-      : draft_(draft), placing_(placing), schema_(draft.schema().source()), sink_(draft, draft.appender()) {}
+      : draft_(draft),
+        placing_(placing),
+        schema_(draft.schema().source()),
+        doubts_key_(placing.doubts(schema_, schema_.key)),
+        sink_(draft, draft.appender()) {}
 
   void write(std::string_view records) {
     find_origins(records);
@@ -106,7 +110,8 @@ class LogWriter {
   void add_new_row(const Change& change, const LogEntry& log_entry) {
     split_row(change.after, cells_);
     for (const auto [cell, column] : std::views::zip(cells_, schema_.columns)) {
-      if (cell.is_unchanged() && std::ranges::contains(placing_.doubted, column.id)) cell = unknown_cell();
+      if (cell.is_unchanged() && (doubts_key_ || std::ranges::contains(placing_.doubted, column.id)))
+        cell = unknown_cell();
     }
     RowPlace origin;
     if (has_unchanged(cells_)) {
@@ -148,6 +153,8 @@ class LogWriter {
   Draft& draft_;
   Placing placing_;
   const Schema& schema_;
+  /// The row that the lake has under a key may then be another.
+  bool doubts_key_;
   DraftSink sink_;
   std::deque<std::pair<Commit, std::string>> transactions_;
   /// For the keys that an update with unchanged cells starts from.
@@ -158,6 +165,11 @@ class LogWriter {
 };
 
 }  // namespace
+
+bool Placing::doubts(const Schema& schema, std::span<const std::size_t> columns) const {
+  return std::ranges::any_of(
+      columns, [&](std::size_t at) { return std::ranges::contains(doubted, schema.columns[at].id); });
+}
 
 void add_log_rows(Draft& draft, std::string_view records, Placing placing) {
   LogWriter(draft, placing).write(records);

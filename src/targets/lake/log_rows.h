@@ -15,6 +15,9 @@ struct Placing {
   bool is_history = false;
   /// As for Copy::write_history.
   std::span<const std::uint32_t> doubted;
+
+  /// Whether any of these indexes into the schema's columns is of a doubted one.
+  [[nodiscard]] bool doubts(const Schema& schema, std::span<const std::size_t> columns) const;
 };
 
 /// Adds a row for each change to a draft in append mode. `records` has no `erase`.

@@ -1,5 +1,7 @@
 #include "targets/lake/reshape.h"
 
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <arrow/array.h>
 #include <arrow/array/util.h>
 #include <arrow/builder.h>
@@ -22,6 +24,9 @@ using Json = nlohmann::json;
 
 namespace {
 
+/// Of the copies of new columns' older values that are held at once.
+constexpr std::size_t kMostConstantBytes = 4 * kMiB;
+
 /// Where one of the new columns gets its values.
 struct Origin {
   /// Among the table's present columns.
@@ -29,6 +34,8 @@ struct Origin {
   /// Otherwise: one value for all rows, and its exact text if it had to be rescued.
   ArrayPtr constant;
   std::string rescued;
+  /// About what those two take.
+  std::size_t bytes = 0;
 };
 
 Origin older_value(const Column& source, const LakeColumn& column) {
@@ -38,7 +45,9 @@ Origin older_value(const Column& source, const LakeColumn& column) {
   ColumnEncoder encoder(source, column, /*is_key=*/false);
   encoder.reserve(1);
   const bool fits = encoder.append(Cell(cell.data()));
-  return {.constant = encoder.finish(), .rescued = fits ? "" : encoder.exact_text(Cell(cell.data()))};
+  return {.constant = encoder.finish(),
+          .rescued = fits ? "" : encoder.exact_text(Cell(cell.data())),
+          .bytes = cell.size()};
 }
 
 class Plan {
@@ -92,6 +101,12 @@ class Plan {
         return true;
     }
     return kept < before_.size();
+  }
+
+  [[nodiscard]] std::int64_t rows_at_once() const {
+    std::size_t bytes = 1;
+    for (const Origin& origin : origins_) bytes += origin.bytes;
+    return static_cast<std::int64_t>(1 + (kMostConstantBytes / bytes));
   }
 
   /// Takes an array for each column before, and gives one for each after. Those may be null.
@@ -156,6 +171,15 @@ class Plan {
     return ok(builder.Finish());
   }
 
+  /// For a log, whose columns keep their places. `names` are joined by commas.
+  [[nodiscard]] std::string renamed(const std::string& names) const {
+    return absl::StrJoin(absl::StrSplit(names, ','), ",", [&](std::string* to, std::string_view name) {
+      const auto was = std::ranges::find(before_, name, &LakeColumn::name);
+      const auto at = static_cast<std::size_t>(was - before_.begin());
+      *to += was == before_.end() || at >= after_.size() ? name : after_[at].name;
+    });
+  }
+
   [[nodiscard]] ArrayPtr convert_rescued(const ArrayPtr& rescued, std::int64_t rows) const {
     arrow::StringBuilder builder(pool());
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -164,7 +188,8 @@ class Plan {
                            : Json::parse(static_cast<const arrow::StringArray&>(*rescued).GetView(row));
       Json texts;
       for (const auto& [name, text] : was.items()) {
-        if (name.starts_with("_tc_")) texts[name] = text;
+        if (name.starts_with(kFormerPrefix)) texts[name] = text;
+        if (name == kUnknownEntry) texts[name] = renamed(text);
       }
       for (const auto& [column, origin] : std::views::zip(after_, origins_)) {
         if (!origin.rescued.empty()) texts[column.name] = origin.rescued;
@@ -210,8 +235,16 @@ std::string reshape(ObjectStore& store, const Options& options, TableLog& log, c
       const roaring::Roaring deleted = log.deleted_rows(file.name);
       ParquetReader(store, log.folder(), file)
           .scan(plan.before(), [&](std::uint64_t first_row, std::int64_t rows, const auto& arrays) {
-            if (stop.stop_requested()) throw Stopped();
-            output.write(without_rows(deleted, plan.convert(arrays, rows), first_row, rows));
+            for (std::int64_t at = 0, count = 0; at < rows; at += count) {
+              if (stop.stop_requested()) throw Stopped();
+              count = std::min(plan.rows_at_once(), rows - at);
+              std::vector<ArrayPtr> slices;
+              slices.reserve(arrays.size());
+              for (const ArrayPtr& array : arrays)
+                slices.push_back(array ? array->Slice(at, count) : nullptr);
+              output.write(without_rows(deleted, plan.convert(slices, count),
+                                        first_row + static_cast<std::uint64_t>(at), count));
+            }
           });
     }
     output.close();

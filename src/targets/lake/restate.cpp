@@ -8,8 +8,8 @@
 
 namespace tc::lake {
 
-void restate(LakeContext context, TableLog& log, const SchemaChange& change, const Stamp& stamp,
-             const std::function<void()>& on_ready, const std::stop_token& stop) {
+std::string restate(LakeContext context, TableLog& log, const SchemaChange& change, const Stamp& stamp,
+                    const std::function<void()>& on_ready, const std::stop_token& stop) {
   // For each new column: its place in an old row, or else its packed cell.
   std::vector<std::pair<std::size_t, std::string>> origins;
   Schema from = *change.from;
@@ -29,6 +29,7 @@ void restate(LakeContext context, TableLog& log, const SchemaChange& change, con
   const StoredRows stored(context.store, log.folder(), before, stored_files(log), context.options.spill_dir);
 
   Draft draft(context, log, change.to, stamp, /*replaces=*/false);
+  if (draft.has_gap_after(stored.last_truncate())) return "some of its rows were deleted from the lake";
   DraftSink sink(draft, draft.appender());
   const std::string lsn = lsn_text(stamp.era, stamp.position);
   sink.add_empty({.op = "truncate", .lsn = lsn, .seq = draft.take_seq()});
@@ -50,6 +51,7 @@ void restate(LakeContext context, TableLog& log, const SchemaChange& change, con
   }
   on_ready();
   draft.commit(stamp.position);
+  return {};
 }
 
 }  // namespace tc::lake

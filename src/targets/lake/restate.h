@@ -10,8 +10,10 @@
 
 namespace tc::lake {
 
-/// Makes one commit with `stamp`, just after it has called `on_ready`. `log` must have been begun.
-void restate(LakeContext context, TableLog& log, const SchemaChange& change, const Stamp& stamp,
-             const std::function<void()>& on_ready, const std::stop_token& stop);
+/// Makes one commit with `stamp`, just after it has called `on_ready`. `log` must have been begun. Returns
+/// why it cannot, if it cannot.
+[[nodiscard]] std::string restate(LakeContext context, TableLog& log, const SchemaChange& change,
+                                  const Stamp& stamp, const std::function<void()>& on_ready,
+                                  const std::stop_token& stop);
 
 }  // namespace tc::lake

@@ -94,10 +94,13 @@ std::vector<StoredFile> stored_files(const TableLog& log) {
 StoredRows::StoredRows(ObjectStore& store, std::string folder, const LakeSchema& schema,
                        std::vector<StoredFile> files, const std::filesystem::path& spill_dir,
                        const BoundsTest* within)
-    : store_(store), folder_(std::move(folder)), schema_(schema), files_(std::move(files)) {
-  const std::int64_t truncate = schema.is_log() ? last_truncate() : 0;
+    : store_(store),
+      folder_(std::move(folder)),
+      schema_(schema),
+      files_(std::move(files)),
+      last_truncate_(schema.is_log() ? find_last_truncate() : 0) {
   if (within != nullptr) keep_within(*within);
-  if (schema.is_log()) keep_latest(truncate, spill_dir);
+  if (schema.is_log()) keep_latest(last_truncate_, spill_dir);
 }
 
 template <class Begin>
@@ -125,7 +128,7 @@ void StoredRows::read(std::size_t part, std::vector<std::size_t> columns, const 
   run.flush();
 }
 
-std::int64_t StoredRows::last_truncate() const {
+std::int64_t StoredRows::find_last_truncate() const {
   const std::array columns{schema_.meta(Meta::op), schema_.meta(Meta::seq)};
   std::vector<std::int64_t> last(files_.size() + 1);
   side_by_side(files_.size(), kThreads, [&](std::size_t file) {

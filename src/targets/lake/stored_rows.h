@@ -26,6 +26,8 @@ class StoredRows {
              const std::filesystem::path& spill_dir, const BoundsTest* within = nullptr);
 
   [[nodiscard]] std::size_t parts() const { return files_.size(); }
+  /// Its `_tc_seq`. Zero if there is none.
+  [[nodiscard]] std::int64_t last_truncate() const { return last_truncate_; }
   /// Other columns than those of `columns` are null. Safe on any thread.
   void read(std::size_t part, std::vector<std::size_t> columns, const RowSink& sink) const;
 
@@ -35,8 +37,7 @@ class StoredRows {
   /// Calls `visit(row in the arrays, row in the file)` for each that counts, after `begin(arrays)` gave it.
   template <class Begin>
   void scan(const StoredFile& file, std::span<const std::size_t> columns, Begin begin) const;
-  /// The `_tc_seq` of the last truncate.
-  [[nodiscard]] std::int64_t last_truncate() const;
+  [[nodiscard]] std::int64_t find_last_truncate() const;
   void keep_within(const BoundsTest& bounds);
   void keep_latest(std::int64_t after_seq, const std::filesystem::path& spill_dir);
 
@@ -44,6 +45,7 @@ class StoredRows {
   std::string folder_;
   const LakeSchema& schema_;
   std::vector<StoredFile> files_;
+  std::int64_t last_truncate_;
 };
 
 }  // namespace tc::lake

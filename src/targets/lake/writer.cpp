@@ -143,6 +143,7 @@ class LakeWriter final : public Writer {
     // The table commits first, so after a crash it would not be known which shape it has.
     TableRecord unsure = record;
     unsure.state = TableState::pending;
+    unsure.definition.clear();
     unsure.reason = std::format("{} is copied again: a schema change was cut short.", record.name.text());
     if (change.to->may_lack_rows) {
       if (cut_short_.erase(record.name) > 0 && has_shape_after(change)) {
@@ -163,8 +164,8 @@ class LakeWriter final : public Writer {
         };
         obstacle = reshape(store_, options_, log, change, state_->epoch, on_ready, stop_);
         if (obstacle.empty() || options_.format != Format::parquet) return;
-        restate(context(), log, change, stamp(log.restamped(state_->epoch).position), on_ready, stop_);
-        obstacle.clear();
+        obstacle =
+            restate(context(), log, change, stamp(log.restamped(state_->epoch).position), on_ready, stop_);
       });
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::transient || options_.mode == Mode::append) throw;

@@ -114,8 +114,13 @@ Compaction::Compaction(ObjectStore& store, VersionedLog& log, const std::vector<
       tracks_rows_(log.tracks_rows()),
       columns_(log.columns()) {
   if (tracks_rows_) {
-    columns_.push_back(lineage_column("_row_id", 2'147'483'540));
-    columns_.push_back(lineage_column("_last_updated_sequence_number", 2'147'483'539));
+    for (LakeColumn column : {lineage_column("_row_id", 2'147'483'540),
+                              lineage_column("_last_updated_sequence_number", 2'147'483'539)}) {
+      // They go by their ids, and a source's column can have their name.
+      while (std::ranges::contains(columns_, column.name, &LakeColumn::name))
+        column.stored_name = column.name += '_';
+      columns_.push_back(std::move(column));
+    }
   }
   for (const std::string& name : files) {
     if (log.files().contains(name))

@@ -69,7 +69,7 @@ void RowEncoder::add_former(std::span<const Cell> logged, bool is_history) {
       if (is_free) continue;
     }
     // Under its bare name it would pass for the value of a column that has that name now, or gets it later.
-    rescued_[rows()][std::string("_tc_former.").append(name)] =
+    rescued_[rows()][std::string(kFormerPrefix).append(name)] =
         value.is_undecodable() ? undecodable_text(Kind::text, value.value()) : std::string(value.value());
   }
 }
@@ -126,7 +126,7 @@ ArrayPtr RowEncoder::encode(std::size_t column, ColumnEncoder& encoder, std::uin
     if (!cell.has_value() && !cell.is_null()) {
       if (!schema_.is_log()) throw std::logic_error("an unchanged cell has no origin");
       encoder.append(Cell::null());
-      std::string& unknown = rescued_[row]["_tc_unknown"];
+      std::string& unknown = rescued_[row][std::string(kUnknownEntry)];
       unknown += unknown.empty() ? name : ',' + name;
     } else if (!encoder.append(cell)) {
       rescued_[row][name] = encoder.exact_text(cell);

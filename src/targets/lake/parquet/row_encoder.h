@@ -29,6 +29,10 @@ struct StoredRow {
   std::int64_t row = 0;
 };
 
+/// Entries of `_tc_rescued` that are not named after a column.
+constexpr std::string_view kFormerPrefix = "_tc_former.";
+constexpr std::string_view kUnknownEntry = "_tc_unknown";
+
 /// For a log's value that nothing tells. It is null, and is named in the entry `_tc_unknown` of
 /// `_tc_rescued`.
 [[nodiscard]] Cell unknown_cell();

@@ -29,6 +29,7 @@ class PlainLog final : public TableLog {
     store_.tidy(folder_ + "_twincommit/");
     read_checkpoint();
     for (const std::string& name : names) sort_out(name);
+    has_foreign_changes_ = files_.size() < recorded_files_;
   }
 
   [[nodiscard]] std::vector<LakeColumn> columns() const override {
@@ -51,6 +52,7 @@ class PlainLog final : public TableLog {
     Stamp stamp = stamp_.value_or(Stamp{.pipeline = writer.pipeline, .era = writer.era});
     stamp.pipeline = writer.pipeline;
     stamp.epoch = writer.epoch;
+    stamp.whole_from_seq = restamped(writer.epoch).whole_from_seq;
     if (!try_save(stamp, /*has_files=*/false)) throw overtaken(url());
     for (const auto& [epoch, name] : std::exchange(unfinished_, {})) {
       if (epoch <= writer.epoch) store_.remove(folder_ + name);
@@ -90,7 +92,10 @@ class PlainLog final : public TableLog {
                    .epoch = entry.at("epoch"),
                    .era = entry.at("era"),
                    .position = Position::parse(entry.at("position").get<std::string>()),
-                   .next_seq = entry.at("next_seq")};
+                   .next_seq = entry.at("next_seq"),
+                   .whole_from_seq = entry.value("whole_from_seq", std::int64_t{0})};
+    // An entry may lack that and this. Then any file may have been removed.
+    recorded_files_ = entry.value("files", SIZE_MAX);
     batch_ = entry.at("batch");
     last_batches_ = entry.at("last_batches");
     first_epoch_ = entry.at("first_epoch");
@@ -125,12 +130,20 @@ class PlainLog final : public TableLog {
       last_batches_.erase(last_batches_.begin());
       first_epoch_ = last_batches_.begin()->first;
     }
-    const Json entry{
-        {"pipeline", stamp.pipeline},        {"epoch", stamp.epoch},        {"era", stamp.era},
-        {"position", stamp.position.text()}, {"next_seq", stamp.next_seq},  {"batch", batch_},
-        {"last_batches", last_batches_},     {"first_epoch", first_epoch_}, {"columns", columns_}};
+    const Json entry{{"pipeline", stamp.pipeline},
+                     {"epoch", stamp.epoch},
+                     {"era", stamp.era},
+                     {"position", stamp.position.text()},
+                     {"next_seq", stamp.next_seq},
+                     {"batch", batch_},
+                     {"last_batches", last_batches_},
+                     {"first_epoch", first_epoch_},
+                     {"columns", columns_},
+                     {"files", files_.size()},
+                     {"whole_from_seq", stamp.whole_from_seq}};
     if (!journal_.add_after(number_++, entry, /*replaces_earlier=*/true)) return false;
     stamp_ = stamp;
+    has_foreign_changes_ = false;
     // The journal decides, as it can be compared and swapped. This is the same under a name that stays.
     store_.put(folder_ + "_twincommit/_checkpoint", entry.dump());
     return true;
@@ -139,6 +152,7 @@ class PlainLog final : public TableLog {
   Journal journal_;
   std::int64_t number_ = 0;
   std::int64_t batch_ = 0;
+  std::size_t recorded_files_ = 0;
   /// By epoch, from `first_epoch_` on.
   std::map<std::int64_t, std::int64_t> last_batches_;
   std::int64_t first_epoch_ = 0;
