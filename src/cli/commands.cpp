@@ -136,22 +136,17 @@ void repair_tables(const Config& config, Assembly& parts, std::vector<Verdict>& 
   for (Verdict& verdict : differing) {
     verdict.is_repaired = !std::ranges::contains(failed, verdict.table, &TableRecord::name);
     // In append mode a copy only adds files.
-    const bool keeps_damage = !verdict.reason.empty() && config.settings.keeps_history;
-    if (!verdict.is_repaired || !(keeps_damage || verdict.computes_otherwise)) continue;
+    if (!verdict.is_repaired || verdict.reason.empty() || !config.settings.keeps_history) continue;
     const std::string name = verdict.table.text();
     for (const Verdict& again : verify(
              *parts.source, *parts.target, config.settings, {.include = {name}}, [](const Verdict&) {},
              stop)) {
       if (again.table != verdict.table || again.result == Verdict::Result::equal) continue;
       verdict.is_repaired = false;
-      log::error(
-          std::format("A new copy does not mend {}. {}", name, again.reason),
-          {.table = name,
-           .fix = keeps_damage
-                      ? "Restore that file. Or move the table's folder away, and with it its history, "
-                        "and resync it."
-                      : "Give the target the source's functions and locale, and resync the table. If a "
-                        "function has changed since the source stored its values, update those rows."});
+      log::error(std::format("A new copy does not mend {}. {}", name, again.reason),
+                 {.table = name,
+                  .fix = "Restore that file. Or move the table's folder away, and with it its history, and "
+                         "resync it."});
     }
   }
 }

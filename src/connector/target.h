@@ -20,7 +20,7 @@ namespace tc {
 class Loader {
  public:
   virtual ~Loader() = default;
-  /// A run of whole packed rows.
+  /// A run of whole packed rows, with the cell of Snapshot::add_computed if the schema `stores_computed`.
   virtual void write(std::string_view rows) = 0;
   virtual void finish() = 0;
 };

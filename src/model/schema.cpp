@@ -58,9 +58,9 @@ const Column* find_column(std::span<const Column> columns, std::uint32_t id) {
 
 bool Schema::is_key(std::size_t column) const { return std::ranges::contains(key, column); }
 
-// Stored with the checkpoint and read at the next start, so this text is part of the state format.
 bool Schema::stores_computed() const { return !std::ranges::all_of(computed, &Column::is_virtual); }
 
+// Stored with the checkpoint and read at the next start, so this text is part of the state format.
 std::string Schema::definition() const {
   std::size_t labels = 0;
   for (const UserType& type : user_types) labels += type.labels.size();

@@ -80,6 +80,8 @@ struct Column {
   std::string collation;
   /// The expression of a generated column, in the schema's dialect.
   std::string expression;
+  /// The ids of the columns that it reads.
+  std::vector<std::uint32_t> inputs;
   bool is_virtual = false;
   /// A snapshot can give this column in the source's own binary form, to a target of the same dialect.
   bool has_native_form = false;
@@ -104,6 +106,8 @@ struct UserType {
   /// What values depend on. Two types with the same structure hold the same values.
   std::string structure;
   std::string create_statement;
+  /// Of a domain, unless it is that of its base type. It is not in the statement, as the target may lack it.
+  std::string collation;
   /// The labels of an enum, in order.
   std::vector<std::string> labels;
   /// One is lost with each change of values that `structure` may not show: a label is renamed, or a composite
@@ -130,6 +134,8 @@ struct Schema {
   std::vector<Column> computed;
   /// With those, a sample of how the source maps the case of letters by default. Empty if that is not known.
   std::string case_rules;
+  /// And the name of its encoding.
+  std::string encoding;
   /// Indexes into `columns`. Without a key the table is a multiset of rows.
   std::vector<std::size_t> key;
   /// Each after those that it depends on.

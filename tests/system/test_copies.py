@@ -1,10 +1,13 @@
 """Each table is copied on its own, exactly, and without stalling the others or the source's users."""
 
+import os
 import random
+import signal
 from itertools import pairwise
 
 import pytest
 
+from tests.system.support.crash_points import stopping_at
 from tests.system.support.database import Database
 from tests.system.support.gate import BAIT, Gate
 from tests.system.support.lab import Lab
@@ -222,3 +225,22 @@ def test_a_target_found_wrong_is_copied_again(pipeline: Pipeline, damage: str, c
     pipeline.source.execute(change)
     pipeline.sync()
     assert pipeline.table("public.item")["copies"] == 2
+
+
+def test_a_copy_does_not_read_a_table_that_took_its_schemas_name(pipeline: Pipeline) -> None:
+    pipeline.config["source"]["tables"] = ["live.item"]
+    for name in ("live", "next"):
+        pipeline.source.execute(f"""
+            create schema {name}; create table {name}.item (id text primary key);
+            insert into {name}.item values ('{name}');
+        """)
+    swap = "alter schema live rename to x; alter schema next rename to live; alter schema x rename to next"
+    with stopping_at(pipeline, "snapshot_taken", 1, signal.SIGSTOP):
+        instance = pipeline.start("--once")
+    os.waitid(os.P_PID, instance.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    pipeline.source.execute(swap)
+    instance.process.send_signal(signal.SIGCONT)
+    pipeline.outcome_of(instance)
+    pipeline.source.execute(swap)
+    pipeline.once().assert_done()
+    assert pipeline.target.column("select id from live.item") == ["live"]

@@ -207,28 +207,49 @@ def test_nulls_at_the_end_of_a_batch_stay_in_their_rows(pipeline: Pipeline, key:
     pipeline.assert_copied_once()
 
 
-@pytest.mark.parametrize(
-    ("column", "expression", "is_refused"),
-    [
-        ("text", "upper(name)", True),
-        ("text", "name || 'x'", False),
-        ("text", r"regexp_replace(name, '\W', '')", True),
-        ("text", 'upper(name collate "C")', False),
-        ("int4range", "lower(name)::text", False),
-        ('text collate "C"', "upper(name)", False),
-    ],
-)
-def test_a_column_is_not_computed_under_a_locale_that_changes_it(
-    lab: Lab, column: str, expression: str, is_refused: bool
-) -> None:
-    pipeline = lab.pipeline(lab.source(14, "template template0 locale 'C.UTF-8'"))
-    assert pipeline.target.value("select upper('é')") != pipeline.source.value("select upper('é')")
-    pipeline.source.execute(f"""
-        create table word (id int primary key, name {column},
-            made text generated always as ({expression}) stored);
-        insert into word values (1, '{"[1,2)" if "range" in column else "é"}');
+CASELESS = "create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
+
+
+def test_a_domain_keeps_its_collation(pipeline: Pipeline) -> None:
+    pipeline.target.execute(CASELESS)
+    pipeline.source.execute(f"""{CASELESS}
+        create domain email as text collate caseless check (value <> '');
+        create table member (address email primary key); insert into member values ('Ann@example.com');
     """)
-    if is_refused:
-        pipeline.once().assert_refused("public.word", "made", "the source's locale")
-    else:
+    pipeline.sync()
+    assert pipeline.target.value("select count(*) from member where address = 'ann@example.com'") == 1
+
+
+def test_a_key_gets_its_new_collation(pipeline: Pipeline) -> None:
+    pipeline.target.execute(CASELESS)
+    pipeline.source.execute(f"{CASELESS} create table word (name text collate caseless primary key)")
+    for statement in (
+        "",
+        'alter table word alter name type text collate "C"',
+        "insert into word values ('a'), ('A')",
+    ):
+        pipeline.source.execute(statement)
         pipeline.sync()
+
+
+def test_a_range_keeps_its_order(pipeline: Pipeline) -> None:
+    pipeline.source.execute("""
+        create type span as range (subtype = text, subtype_opclass = text_pattern_ops,
+            collation = "en-x-icu");
+        create table shelf (id int primary key, names span); insert into shelf values (1, '[B,a]');
+    """)
+    pipeline.sync()
+
+
+def test_an_enum_in_another_order_is_refused(pipeline: Pipeline) -> None:
+    pipeline.source.execute(
+        "create type level as enum ('high', 'low'); create table task (id level primary key)"
+    )
+    pipeline.sync()
+    pipeline.source.execute("""
+        alter type level rename to old; create type level as enum ('low', 'high');
+        alter table task alter id type level using id::text::level;
+    """)
+    pipeline.once().assert_refused("public.level", "another order")
+    pipeline.target.execute("drop table task; drop type level")
+    pipeline.sync()

@@ -83,12 +83,10 @@ def test_values_that_the_target_computes_are_compared(lab: Lab, key: str, is_mas
     made = verify(pipeline, code=1)["public.made"]
     assert [row["id"] for row in made["differing"]] == ["4"]
     assert "generated column" in made["reason"]
-    outcome = pipeline.command("verify", "--repair")
-    assert outcome.code == 1
-    assert "the source's functions" in outcome.output
+    pipeline.command("verify", "--repair").assert_refused("the source's functions")
 
     pipeline.target.execute(doubling(2))
-    assert verify(pipeline, "--repair", code=0)["public.made"]["repaired"]
+    pipeline.once().assert_done()
     assert_verified(pipeline)
 
 

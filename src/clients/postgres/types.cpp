@@ -51,13 +51,17 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
   CASE t.typtype
     WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod)
     WHEN 'e' THEN 'ENUM'
-    WHEN 'r' THEN (SELECT format('RANGE (subtype = %s%s, multirange_type_name = %s)', rngsubtype::regtype,
+    WHEN 'r' THEN (SELECT format('RANGE (subtype = %s%s%s, multirange_type_name = %s)', rngsubtype::regtype,
+                     (SELECT format(', subtype_opclass = %s.%I', opcnamespace::regnamespace, opcname) FROM pg_opclass
+                      WHERE oid = rngsubopc AND NOT opcdefault),
                      ', collation = ' || nullif(nullif(rngcollation, 0), 100)::regcollation, rngmultitypid::regtype)
                    FROM pg_range WHERE rngtypid = t.oid)
     WHEN 'c' THEN (SELECT format('(%s)', string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)),
                                                     ', ' ORDER BY attnum))
                    FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
   END AS structure,
+  (SELECT t.typcollation::regcollation FROM pg_type WHERE oid = t.typbasetype AND typcollation <> t.typcollation)
+    AS collation_name,
   CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END || coalesce(
     (SELECT string_agg(format(' CONSTRAINT %I %s', c.conname, pg_get_constraintdef(c.oid)), '' ORDER BY c.conname)
      FROM pg_constraint c WHERE c.contypid = t.oid AND c.contype = 'c' AND c.convalidated AND NOT EXISTS
@@ -86,6 +90,7 @@ UserType describe(const Tuple& row) {
                 .schema = row.text("nspname"),
                 .name = row.text("name"),
                 .structure = row.text("structure"),
+                .collation = row.text("collation_name"),
                 .extension = row.text("extension"),
                 .row_of = {.schema = row.text("nspname"), .table = row.text("row_of")}};
   const std::string form = row.text("typtype");

@@ -7,6 +7,7 @@
 
 #include "io/deadline.h"
 #include "io/log.h"
+#include "targets/postgres/computed.h"
 #include "targets/postgres/ddl.h"
 #include "targets/postgres/placement.h"
 #include "targets/postgres/session.h"
@@ -112,12 +113,18 @@ class TableCopy final : public Copy {
   [[nodiscard]] bool wants_native() const override { return writer_->takes_native(); }
 
   [[nodiscard]] std::unique_ptr<Loader> loader() override {
-    if (leaves_staging_) return std::make_unique<StagingLoader>(context_, stop_, schema_, table_);
-    return std::make_unique<SharedLoader>(mutex_, *writer_, /*freeze=*/is_new());
+    std::unique_ptr<Loader> loader;
+    if (leaves_staging_) {
+      loader = std::make_unique<StagingLoader>(context_, stop_, schema_, table_);
+    } else {
+      loader = std::make_unique<SharedLoader>(mutex_, *writer_, /*freeze=*/is_new());
+    }
+    return schema_->stores_computed() ? computed_.before(std::move(loader)) : std::move(loader);
   }
 
   void finish_load() override {
     writer_->end_load();
+    if (schema_->stores_computed()) blaming(schema_->name, [&] { check_computed(); });
     if (!is_new()) return;
     blaming(schema_->name, [&] {
       if (leaves_staging_) connection_->defer("BEGIN");
@@ -162,6 +169,16 @@ class TableCopy final : public Copy {
     std::optional<Finding> refusal = placement_.refusal;
     if (!refusal) refusal = create_prerequisites(*connection_, destination_, *schema_);
     if (refusal) throw TableError(schema_->name, refusal->cause, refusal->full_fix());
+  }
+
+  void check_computed() {
+    // What was computed from a stand-in cannot be the source's.
+    if (describe().has_rescued &&
+        !connection_
+             ->run(std::format("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1", table_.only(), kRescuedColumn))
+             .empty())
+      return;
+    computed_.require_same(*connection_, *schema_, table_.only());
   }
 
   /// Asks on another connection, for a commit whose reply did not come.
@@ -218,6 +235,7 @@ class TableCopy final : public Copy {
   pg::TypeCatalog types_;
   Placement placement_;
   TargetTable table_;
+  ComputedCheck computed_;
   std::mutex mutex_;
   std::unique_ptr<TableWriter> writer_;
 };

@@ -6,6 +6,7 @@
 #include <array>
 #include <format>
 #include <map>
+#include <set>
 
 #include "targets/postgres/columns.h"
 #include "targets/postgres/session.h"
@@ -43,6 +44,22 @@ Finding missing_extension(pg::Connection& connection, const UserType& type) {
   return finding;
 }
 
+/// Empty unless the target has that collation.
+std::string collation_clause(pg::Connection& connection, const std::string& collation) {
+  return has_collation(connection, collation) ? " COLLATE " + collation : "";
+}
+
+/// Whether the labels that both enums have sort alike.
+bool has_same_order(const UserType& one, const UserType& other) {
+  const auto shared = [](const UserType& of, const UserType& with) {
+    const std::set<std::string_view> others(with.labels.begin(), with.labels.end());
+    std::vector<std::string> labels = of.labels;
+    std::erase_if(labels, [&](const std::string& label) { return !others.contains(label); });
+    return labels;
+  };
+  return shared(one, other) == shared(other, one);
+}
+
 void add_labels(pg::Connection& connection, const UserType& wanted, const UserType& present) {
   std::string before;
   for (const std::string& label : wanted.labels | std::views::reverse) {
@@ -62,7 +79,7 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                      .fix = "Create it there as it is in the source."};
     }
     create_schema(connection, type.schema);
-    connection.run(type.create_statement);
+    connection.run(type.create_statement + collation_clause(connection, type.collation));
     return std::nullopt;
   }
   pg::TypeCatalog types;
@@ -73,16 +90,17 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                                         present.structure, type.structure),
                    .fix = "Alter it to match, or drop it and the tables that use it from the target."};
   }
+  if (!has_same_order(type, present)) {
+    return Finding{.cause = std::format(
+                       "The labels of {} have another order in the target than in the source.", type.name),
+                   .fix = "Drop it and the tables that use it from the target."};
+  }
   add_labels(connection, type, present);
   return std::nullopt;
 }
 
-/// Empty unless the target has the column's collation.
 std::string collation_clause(pg::Connection& connection, const Schema& schema, const Column& column) {
-  const bool is_collated =
-      schema.dialect == pg::kDialect && !column.collation.empty() &&
-      !connection.query("SELECT WHERE to_regcollation($1) IS NOT NULL", {column.collation}).empty();
-  return is_collated ? " COLLATE " + column.collation : "";
+  return schema.dialect == pg::kDialect ? collation_clause(connection, column.collation) : "";
 }
 
 std::string type_name(const pg::Connection& connection, const Schema& schema, const Column& column) {
@@ -102,6 +120,10 @@ std::string column_definition(pg::Connection& connection, const Schema& schema, 
 }
 
 }  // namespace
+
+bool has_collation(pg::Connection& connection, const std::string& name) {
+  return !name.empty() && !connection.query("SELECT WHERE to_regcollation($1) IS NOT NULL", {name}).empty();
+}
 
 // CREATE SCHEMA IF NOT EXISTS would take the right to create it even if it is there.
 void create_schema(pg::Connection& connection, const std::string& name, std::string_view more) {

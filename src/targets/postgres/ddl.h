@@ -8,6 +8,9 @@
 
 namespace tc::pgtarget {
 
+/// False for an empty name.
+[[nodiscard]] bool has_collation(pg::Connection& connection, const std::string& name);
+
 /// Makes the schemas and types that a table needs, in the caller's transaction, and adds missing labels to
 /// enums. Stops at the first that takes the user, such as an extension, and returns that. Some is deferred.
 [[nodiscard]] std::optional<Finding> create_prerequisites(pg::Connection& connection,

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "targets/postgres/columns.h"
+#include "targets/postgres/computed.h"
 
 namespace tc::pgtarget {
 namespace {
@@ -28,7 +29,9 @@ FROM pg_class c WHERE c.oid = {})sql";
 constexpr std::string_view kColumnsQuery = R"sql(
 SELECT attnum, attname, atttypid, format_type(atttypid, atttypmod) AS declared, attgenerated, attidentity,
   (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> '')
-    AS expression
+    AS expression,
+  CASE WHEN attcollation <> 0 THEN
+    (SELECT attcollation::regcollation FROM pg_type WHERE oid = atttypid AND typcollation <> attcollation) END AS collation_name
 FROM pg_attribute WHERE attrelid = {} AND attnum > 0 AND NOT attisdropped)sql";
 
 constexpr std::string_view kIndexesQuery = R"sql(
@@ -119,7 +122,11 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
       const pg::Tuple& row = node.mapped();
       if (!row.is_null("expression") && row.text("expression") != column.expression)
         table.other_expression = column.name;
-      has_same_types = has_same_types && row.text("declared") == wanted_type(schema, column);
+      const bool has_same_type = row.text("declared") == wanted_type(schema, column);
+      has_same_types = has_same_types && has_same_type;
+      if (bears_on_computed(schema, column) &&
+          (!has_same_type || row.text("collation_name") != column.collation))
+        table.other_operand = column.name;
       if (list == &schema.computed) continue;
       const pg::Oid type = row.oid("atttypid");
       numbers.push_back(row.oid("attnum"));
@@ -142,8 +149,8 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
   const auto rescued = rest.extract(std::string(kRescuedColumn));
   table.has_rescued = !rescued.empty();
   table.has_jsonb_rescued = table.has_rescued && rescued.mapped().text("declared") == "jsonb";
-  table.has_same_columns =
-      rest.empty() && std::ranges::is_sorted(numbers) && has_same_types && table.other_expression.empty();
+  table.has_same_columns = rest.empty() && std::ranges::is_sorted(numbers) && has_same_types &&
+                           table.other_expression.empty() && table.other_operand.empty();
   return key;
 }
 

@@ -46,6 +46,8 @@ struct TargetTable {
   bool has_same_columns = false;
   /// A generated column whose expression reads otherwise than the source's.
   std::string other_expression;
+  /// One that the target computes, or an input of it, whose type or collation is not the source's.
+  std::string other_operand;
   bool has_key_index = false;
   bool has_row_index = false;
   /// How many columns that index has, or is to have at most. Before PostgreSQL 18 its expression must fit on

@@ -143,6 +143,7 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
       .raw_text = raw_text_,
       .raw_char = connection.server_version() < 150000 && connection.server_encoding() == "UTF8",
       .case_rules = std::move(case_rules),
+      .encoding = std::string(connection.server_encoding()),
       .next_xid = catalog.visibility.next_xid()};
   for (ChosenTable& table : catalog.tables) {
     Relation& root = relations.at(table.oid);

@@ -55,6 +55,8 @@ struct ChosenTable {
   std::map<Oid, std::vector<Xid>> type_edits;
   /// By the id of each column: what changes with each ALTER of it.
   std::map<std::uint32_t, std::string> stamps;
+  /// The root's.
+  std::vector<std::uint32_t> identity_stamp;
   std::vector<Leaf> leaves;
   std::optional<Finding> problem;
   /// Of all that the rest was made from. None with a generated column, whose expression may name anything.

@@ -15,6 +15,9 @@ namespace {
 
 constexpr Oid kBpchar = 1042;
 constexpr Oid kVarcharOid = 1043;
+/// A new type or function leaves most rows stale, and to evaluate all would take far longer than to copy
+/// them.
+constexpr int kSampledRows = 1000;
 
 /// Text that may be undecodable travels as bytes, in both directions.
 bool is_raw_text(const Schema& schema, std::size_t column) {
@@ -156,6 +159,28 @@ Formula make_formula(const Schema& schema, const Relation& leaf, const Attribute
       std::format("SELECT {} FROM (SELECT {} AS v FROM (SELECT {} FROM (SELECT {}) a OFFSET 0) i OFFSET 0) r",
                   result, assigned(generated), absl::StrJoin(inputs, ", "), absl::StrJoin(arrays, ", "));
   return formula;
+}
+
+void require_fresh_values(pg::Connection& connection, const Schema& schema, const Leaf& leaf) {
+  for (const auto& formula : leaf.formulas) {
+    const Attribute& generated =
+        *std::ranges::find(leaf.relation.attributes, schema.columns[formula->column].name, &Attribute::name);
+    if (generated.is_virtual || formula->inputs.empty()) continue;
+    const std::string table = pg::identifier(leaf.relation.name);
+    const std::string query = std::format(
+        "SELECT FROM (SELECT ROW({})::text <> ROW({})::text COLLATE \"C\" AS is_stale FROM ONLY {} LIMIT {}) "
+        "s WHERE is_stale",
+        pg::identifier(generated.name), assigned(generated), table, kSampledRows);
+    if (connection.run(query, pg::Rows::users).empty()) continue;
+    throw TableError(
+        schema.name,
+        std::format(
+            "The generated column {} of {} holds values that its expression no longer gives, as after a "
+            "change to its type or to a function. Updates of those rows could not be followed.",
+            generated.name, schema.name.text()),
+        std::format("Have the source compute them anew, and then resync the table: UPDATE {0} SET {1} = {1}.",
+                    table, pg::identifier(schema.columns[formula->inputs.front()].name)));
+  }
 }
 
 std::unique_ptr<Evaluator> make_evaluator(const pg::Endpoint& endpoint, const Charset& charset,

@@ -6,13 +6,17 @@
 #include <memory>
 #include <stop_token>
 
-#include "sources/postgres/capture/relations.h"
+#include "sources/postgres/capture/chosen_table.h"
 #include "sources/postgres/decode/completer.h"
 
 namespace tc::pgsource {
 
 /// For a generated attribute of a leaf, whose expression has been read.
 [[nodiscard]] Formula make_formula(const Schema& schema, const Relation& leaf, const Attribute& generated);
+
+/// An update keeps a stored value unless it sets an input, which the log does not tell. So this throws a
+/// TableError if one of the leaf's first rows holds a value that its formula would not give.
+void require_fresh_values(pg::Connection& connection, const Schema& schema, const Leaf& leaf);
 
 /// It connects when it is first needed. The references must outlive it.
 [[nodiscard]] std::unique_ptr<Evaluator> make_evaluator(const pg::Endpoint& endpoint, const Charset& charset,

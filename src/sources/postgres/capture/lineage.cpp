@@ -50,8 +50,9 @@ struct Marks {
   std::map<Oid, TypeMarks> types;
   std::map<Oid, LeafMarks> leaves;
   std::vector<ColumnHistory> histories;
-  /// As in a ChosenTable and a SourceTable. A lineage may lack these two.
+  /// As in a ChosenTable and a SourceTable. A lineage may lack these three.
   std::map<std::uint32_t, std::string> stamps;
+  std::vector<std::uint32_t> identity_stamp;
   std::set<std::uint32_t> doubted;
 
   bool operator==(const Marks&) const = default;
@@ -67,7 +68,8 @@ struct Marks {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafMarks, membership, key, file, columns, formulas, history,
                                                 path, arrival)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TypeMarks, structure, labels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Marks, oid, types, leaves, histories, stamps, doubted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Marks, oid, types, leaves, histories, stamps, identity_stamp,
+                                                doubted)
 
 std::string digest(const std::string& text) {
   return text.empty() ? text : std::format("{:x}", XXH3_64bits(text.data(), text.size()));
@@ -75,7 +77,7 @@ std::string digest(const std::string& text) {
 
 /// With no past.
 Marks marks_of(const ChosenTable& table) {
-  Marks marks{.oid = table.oid, .stamps = table.stamps};
+  Marks marks{.oid = table.oid, .stamps = table.stamps, .identity_stamp = table.identity_stamp};
   for (const UserType& type : table.schema.user_types)
     marks.types[type.id] = {.structure = digest(type.structure), .labels = {std::from_range, type.stamps}};
   for (const Leaf& leaf : table.leaves) {
@@ -174,6 +176,9 @@ std::string inherit(pg::Connection& connection, const Marks& earlier, std::uint6
     return "a type that it uses was altered";
   if (catalog.publication && catalog.publication->via_root && may_have_been_attached(earlier, now))
     return "it may have been a partition, whose changes the publication gives as those of its root";
+  if (!now.identity_stamp.empty() &&
+      std::ranges::equal(earlier.identity_stamp, now.identity_stamp, std::not_equal_to()))
+    return "the index of its replica identity was made anew";
   now.histories.clear();
   for (const Leaf& leaf : table.leaves) {
     if (!now.leaves.contains(leaf.relation.oid)) continue;

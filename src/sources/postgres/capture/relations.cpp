@@ -16,6 +16,12 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident,
    WHERE indrelid = c.oid AND indisprimary AND indimmediate AND indisvalid)::text AS primary_key,
   (SELECT indkey[0:indnkeyatts - 1] FROM pg_index
    WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i')::text AS identity_index,
+  (SELECT ARRAY[indexrelid::text, CASE c.relkind WHEN 'p' THEN indexrelid::text ELSE c.xmin::text END] FROM pg_index
+   WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i') AS identity_stamp,
+  -- Each ends with a zero.
+  (SELECT string_agg(array_to_string(indkey[0:indnkeyatts - 1], ' ') || ' 0', ' ' ORDER BY indkey::text) FROM pg_index
+   WHERE c.relispartition AND indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+     AND indexprs IS NULL) AS unique_keys,
   (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p') AS key_constraint,
   pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS may_alter,
   -- Null for a table that has been dropped since the snapshot. The next reading shows that.
@@ -111,6 +117,9 @@ Relations read_relations(pg::Connection& connection, const std::string& publicat
                                  .identity = row.text("relreplident").front(),
                                  .primary_key = row.numbers("primary_key"),
                                  .identity_index = row.numbers("identity_index"),
+                                 .identity_stamp = row.numbers("identity_stamp"),
+                                 .unique_keys = row.numbers("unique_keys") | std::views::split(0U) |
+                                                std::ranges::to<std::vector<std::vector<std::uint32_t>>>(),
                                  .primary_key_constraint = row.oid("key_constraint"),
                                  .owner = row.text("owner"),
                                  .may_alter = row.flag("may_alter"),

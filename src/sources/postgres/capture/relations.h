@@ -73,6 +73,11 @@ struct Relation {
   /// Attribute numbers. A deferrable primary key does not count.
   std::vector<std::uint32_t> primary_key;
   std::vector<std::uint32_t> identity_index;
+  /// Two numbers, if it has such an index. Both change if rows may have been deleted while it had none, and
+  /// only the first when it is rebuilt.
+  std::vector<std::uint32_t> identity_stamp;
+  /// Of a partition: those that are checked at each row. Its part of its root's key can be deferrable.
+  std::vector<std::vector<std::uint32_t>> unique_keys;
   /// Changes when the primary key is made anew, but not when its index is rebuilt.
   Oid primary_key_constraint = 0;
 

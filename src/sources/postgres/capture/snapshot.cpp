@@ -10,6 +10,7 @@
 #include "io/log.h"
 #include "model/row_run.h"
 #include "sources/postgres/capture/copy_plan.h"
+#include "sources/postgres/capture/formulas.h"
 #include "sources/postgres/decode/lsn.h"
 #include "sources/postgres/decode/values.h"
 
@@ -68,6 +69,15 @@ std::string begin_and_lock(const std::vector<TableName>& leaves) {
   for (const TableName& leaf : leaves)
     sql += std::format("LOCK TABLE ONLY {} IN ACCESS SHARE MODE;", pg::identifier(leaf));
   return sql;
+}
+
+/// What follows FROM. No lock keeps a schema from being renamed, so it fails with `is_gone` if the name has
+/// become another table's. The planner settles that.
+std::string rows_of(const Relation& leaf, std::string_view condition) {
+  const std::string name = pg::identifier(leaf.name);
+  return std::format(
+      "ONLY {} WHERE CASE {}::regclass::oid WHEN {} THEN {} ELSE 'pg_catalog.gone'::text::regclass = 0 END",
+      name, pg::literal(name), leaf.oid, condition);
 }
 
 std::string select_list(const Schema& schema, const ChosenTable& table, bool native) {
@@ -136,6 +146,9 @@ class Snapshots::Taken final : public TableSnapshot {
     visibility_ = Visibility(transactions_);
     name_ = taken.front().text("name");
     parts_ = plan_parts(connection, *table_);
+    if (owner_.parts_.role == Role::owner) {
+      for (const Leaf& leaf : table_->leaves) require_fresh_values(connection, *schema_, leaf);
+    }
     whole_from_ = position_of(owner_.parts_.control.write_marker());
   }
 
@@ -178,18 +191,21 @@ class Snapshots::Taken final : public TableSnapshot {
   }
 
  private:
-  void read_with(pg::Connection& connection, const Part& part, bool native, const RowSink& sink) const {
+  void read_with(pg::Connection& connection, const Part& part, bool native, const RowSink& sink) const try {
     const Charset& charset = owner_.parts_.charset;
     RowRun run(sink);
     const std::string columns = select_list(*schema_, *table_, native) + computed_;
     for (const Range& range : part.ranges) {
-      const std::string query = std::format("SELECT {} FROM ONLY {} WHERE {}", columns,
-                                            pg::identifier(range.leaf->relation.name), range.condition);
+      const std::string query =
+          std::format("SELECT {} FROM {}", columns, rows_of(range.leaf->relation, range.condition));
       pg::copy_out(connection, charset.is_raw(), query, [&](Row row) {
         run.add([&](std::string& rows) { append_copied_row(row, *schema_, charset.of(*schema_), rows); });
       });
     }
     run.flush();
+  } catch (const pg::ServerError& error) {
+    if (!is_gone(error)) throw;
+    throw altered_at_copy(*schema_);
   }
 
   Snapshots& owner_;

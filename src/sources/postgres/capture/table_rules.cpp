@@ -85,13 +85,18 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
              .declared_type = attribute.declared_type,
              .collation = attribute.collation,
              .expression = attribute.expression,
+             .inputs = attribute.inputs,
              .is_virtual = attribute.is_virtual,
              .has_native_form = !schema.may_be_undecodable && rules.types.is_portable(attribute.type)});
     table.stamps[attribute.number] = attribute.stamp;
     if (in_rows) table.forms.push_back(rules.types.binary_form(attribute.type));
     describe_type(rules, attribute, in_rows, table);
   }
-  if (!schema.computed.empty()) schema.case_rules = rules.case_rules;
+  if (!schema.computed.empty()) {
+    schema.case_rules = rules.case_rules;
+    schema.encoding = rules.encoding;
+  }
+  table.identity_stamp = root.identity_stamp;
   for (Leaf& leaf : table.leaves) {
     const Names identity = identity_of(leaf.relation);
     leaf.fields.reserve(leaf.relation.attributes.size());
@@ -155,7 +160,14 @@ bool identifies(const Leaf& leaf, const Schema& schema, std::size_t column) {
           !std::ranges::contains(leaf.formulas, column, &Formula::column));
 }
 
-/// The identity index, else the primary key, provided that the log gives all of it for every leaf.
+/// Whether two rows of a leaf can never have the same key, even within a statement.
+bool enforces(const Leaf& leaf, const ChosenTable& table, const Names& key) {
+  return leaf.relation.oid == table.oid ||
+         std::ranges::any_of(leaf.relation.unique_keys,
+                             [&](const auto& numbers) { return names_of(leaf.relation, numbers) == key; });
+}
+
+/// The identity index, else the primary key, provided that every leaf enforces it and logs all of it.
 void choose_key(const Relation& root, ChosenTable& table) {
   Schema& schema = table.schema;
   for (const Names& key : {names_of(root, root.identity_index), names_of(root, root.primary_key)}) {
@@ -165,7 +177,10 @@ void choose_key(const Relation& root, ChosenTable& table) {
              std::ranges::all_of(
                  table.leaves, [&](const Leaf& leaf) { return identifies(leaf, schema, column); });
     };
-    if (key.empty() || !std::ranges::all_of(key, is_logged)) continue;
+    const auto is_enforced = [&](const Leaf& leaf) { return enforces(leaf, table, key); };
+    if (key.empty() || !std::ranges::all_of(key, is_logged) ||
+        !std::ranges::all_of(table.leaves, is_enforced))
+      continue;
     for (const std::string& name : key) schema.key.push_back(column_named(schema, name));
     return;
   }
@@ -320,6 +335,14 @@ std::optional<Finding> problem_of(const TableRules& rules, const ChosenTable& ta
 std::optional<Finding> obstacle_of(const TableRules& rules, const Schema& schema, const Leaf& leaf) {
   const ChosenTable alone{.schema = schema, .leaves = {leaf}};
   if (auto problem = problem_of(rules, alone)) return problem;
+  Names key;
+  for (const std::size_t column : schema.key) key.push_back(schema.columns[column].name);
+  if (auto found = for_leaves(
+          alone, [&](const Leaf& one) { return !key.empty() && !enforces(one, alone, key); },
+          {.cause = "the key of a new partition is deferrable, unlike the table's.",
+           .fix = "Detach that partition, give it a key that is not deferrable, and attach it again."})) {
+    return found;
+  }
   return for_leaves(
       alone,
       [&](const Leaf& one) {

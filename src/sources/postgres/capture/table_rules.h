@@ -21,6 +21,7 @@ struct TableRules {
   /// The server prints a "char" as its byte, and does not check that this is UTF-8.
   bool raw_char = false;
   std::string case_rules;
+  std::string encoding;
   /// As in Labels.
   Xid next_xid = 0;
   /// By enum, for the tables to share.

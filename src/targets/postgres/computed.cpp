@@ -1,0 +1,132 @@
+#include "targets/postgres/computed.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+
+#include "clients/postgres/copy_out.h"
+#include "clients/postgres/types.h"
+#include "targets/postgres/ddl.h"
+
+namespace tc::pgtarget {
+namespace {
+
+/// As the server prints them. `~*` is also the end of ILIKE's operator. Patterns have classes such as \w.
+constexpr auto kUsesOfCase = std::to_array<std::string_view>(
+    {"upper(", "lower(", "initcap(", "casefold(", "to_tsvector(", "regexp_", " ~ ", " !~ ", "~* "});
+constexpr auto kUsesOfBytes = std::to_array<std::string_view>(
+    {"md5(", "digest(", "hashtext", "octet_length(", "bit_length(", "ascii(", "::bytea"});
+constexpr std::string_view kOmit = "or omit that column in source.columns.";
+
+bool has_any(const std::string& expression, std::span<const std::string_view> uses) {
+  return std::ranges::any_of(uses, [&](std::string_view use) { return expression.contains(use); });
+}
+
+/// Empty if it is the database's.
+std::string collation_of(const Schema& schema, const Column& column) {
+  const auto domain = std::ranges::find(schema.user_types, column.declared_type, &UserType::name);
+  return column.collation.empty() && domain != schema.user_types.end() ? domain->collation : column.collation;
+}
+
+/// The cause goes on from the column's name.
+std::optional<Finding> obstacle_in(pg::Connection& connection, const Schema& schema, const Column& generated,
+                                   const Column& input) {
+  // A range has a lower() and an upper() of its own.
+  if (input.kind != Kind::text || input.declared_type.ends_with("range")) return std::nullopt;
+  const std::string& expression = generated.expression;
+  const std::string collation = collation_of(schema, input);
+  if (!collation.empty() && !has_collation(connection, collation)) {
+    return Finding{
+        .cause = std::format("reads a text under the collation {}, which the target lacks.", collation),
+        .fix = "Create that collation in the target"};
+  }
+  if (has_any(expression, kUsesOfBytes) && schema.encoding != connection.server_encoding()) {
+    return Finding{
+        .cause = "depends on the bytes of a text, which the target encodes otherwise than the source.",
+        .fix = "Use a target database with the source's encoding"};
+  }
+  if (!has_any(expression, kUsesOfCase) || !collation.empty() || schema.case_rules.empty() ||
+      expression.contains(input.name + " COLLATE "))
+    return std::nullopt;
+  if (const std::string own = pg::case_rules(connection); own.empty() || own == schema.case_rules)
+    return std::nullopt;
+  return Finding{
+      .cause = "depends on the case of letters, which the target's locale maps otherwise than the source's.",
+      .fix = "Use a target database with the source's locale"};
+}
+
+class CheckingLoader final : public Loader {
+ public:
+  CheckingLoader(std::unique_ptr<Loader> inner, std::atomic<std::uint64_t>& sum)
+      : inner_(std::move(inner)), sum_(sum) {}
+
+  void write(std::string_view rows) override {
+    std::uint64_t sum = 0;
+    while (!rows.empty()) {
+      const Row row = split_row(rows, cells_);
+      const std::string_view last = cells_.back().packed();
+      sum += pg::mixed(0, last);
+      begin_row(rest_, cells_.size() - 1);
+      rest_.append(row.begin() + kRowHeaderBytes, last.begin());
+      rows.remove_prefix(row.size());
+    }
+    sum_ += sum;
+    inner_->write(rest_);
+    recycle(rest_, kMiB);
+  }
+  void finish() override { inner_->finish(); }
+
+ private:
+  std::unique_ptr<Loader> inner_;
+  std::atomic<std::uint64_t>& sum_;
+  std::vector<Cell> cells_;
+  std::string rest_;
+};
+
+}  // namespace
+
+bool bears_on_computed(const Schema& schema, const Column& column) {
+  return std::ranges::any_of(schema.computed, [&](const Column& generated) {
+    return generated.id == column.id || std::ranges::contains(generated.inputs, column.id);
+  });
+}
+
+std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema) {
+  for (const Column& generated : schema.computed) {
+    std::optional<Finding> found;
+    if (generated.expression.contains("tableoid"))
+      found = {.cause = "reads tableoid, which is another in the target.", .fix = "Exclude the table"};
+    for (const Column& input : schema.columns) {
+      if (!found && std::ranges::contains(generated.inputs, input.id))
+        found = obstacle_in(connection, schema, generated, input);
+    }
+    if (!found) continue;
+    return Finding{
+        .cause = std::format("its generated column {} {}", pg::identifier(generated.name), found->cause),
+        .fix = std::format("{}, {}", found->fix, kOmit)};
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Loader> ComputedCheck::before(std::unique_ptr<Loader> loader) {
+  return std::make_unique<CheckingLoader>(std::move(loader), sum_);
+}
+
+void ComputedCheck::require_same(pg::Connection& connection, const Schema& schema,
+                                 const std::string& rows) const {
+  std::uint64_t sum = 0;
+  pg::copy_out(connection, /*raw_text=*/false,
+               std::format("SELECT {} FROM {}", pg::computed_text(schema), rows),
+               [&](Row row) { sum += pg::mixed(0, row.substr(kRowHeaderBytes)); });
+  if (sum == sum_) return;
+  throw TableError(
+      schema.name,
+      std::format("The target computes other values for a generated column of {} than the source holds.",
+                  schema.name.text()),
+      std::format("If its type or a function has changed since the source stored them, set a column that it "
+                  "reads to itself in all rows there. Otherwise give the target the source's functions, "
+                  "locale and release, {} Then resync the table.",
+                  kOmit));
+}
+
+}  // namespace tc::pgtarget

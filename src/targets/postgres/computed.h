@@ -1,0 +1,34 @@
+#pragma once
+
+// Makes sure that the generated columns that the target computes get the source's values.
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "clients/postgres/connection.h"
+#include "connector/finding.h"
+#include "connector/target.h"
+
+namespace tc::pgtarget {
+
+/// Whether the target computes that column, or another from it.
+[[nodiscard]] bool bears_on_computed(const Schema& schema, const Column& column);
+
+/// Why the target would compute other values for some rows, as far as the schema tells.
+[[nodiscard]] std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema);
+
+/// Compares the values that the target has computed in a copy with those that the source holds.
+class ComputedCheck {
+ public:
+  /// Takes the last cell off each row, which is that of Snapshot::add_computed. This must outlive it.
+  [[nodiscard]] std::unique_ptr<Loader> before(std::unique_ptr<Loader> loader);
+  /// Once all is loaded. `rows` is what follows FROM. Throws TableError.
+  void require_same(pg::Connection& connection, const Schema& schema, const std::string& rows) const;
+
+ private:
+  /// Of a hash of each such cell.
+  std::atomic<std::uint64_t> sum_ = 0;
+};
+
+}  // namespace tc::pgtarget

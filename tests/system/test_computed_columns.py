@@ -1,0 +1,97 @@
+"""A generated column that the log does not carry gets the source's values, or its table is refused."""
+
+import pytest
+
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind
+from tests.system.support.verifying import POSTGRES, pipeline_into
+
+CITY = """
+    create table city (id int primary key, name {}, made text generated always as ({}) stored);
+    insert into city values (1, 'i' || chr(252));
+"""
+TURKISH = "create collation turkish (provider = icu, locale = 'tr');"
+
+
+@pytest.mark.parametrize(
+    ("column", "expression", "is_refused"),
+    [
+        ("text", "upper(name)", True),
+        ("text", "name || 'x'", False),
+        ("text", r"regexp_replace(name, '\W', '')", True),
+        ("text", 'upper(name collate "C")', False),
+        ("int4range", "lower(name)::text", False),
+        ('text collate "C"', "upper(name)", False),
+    ],
+)
+def test_a_column_is_not_computed_under_a_locale_that_changes_it(
+    lab: Lab, column: str, expression: str, is_refused: bool
+) -> None:
+    pipeline = lab.pipeline(lab.source(14, "template template0 locale 'C.UTF-8'"))
+    assert pipeline.target.value("select upper('é')") != pipeline.source.value("select upper('é')")
+    pipeline.source.execute(f"""
+        create table word (id int primary key, name {column},
+            made text generated always as ({expression}) stored);
+        insert into word values (1, '{"[1,2)" if "range" in column else "é"}');
+    """)
+    if is_refused:
+        pipeline.once().assert_refused("public.word", "made", "the source's locale")
+    else:
+        pipeline.sync()
+
+
+@pytest.mark.parametrize("column", ["text collate turkish", "turkish_text"])
+def test_a_column_is_computed_only_under_its_own_collation(lab: Lab, column: str) -> None:
+    pipeline = lab.pipeline()
+    pipeline.source.execute(f"{TURKISH} create domain turkish_text as text collate turkish")
+    pipeline.source.execute(CITY.format(column, "upper(name)"))
+    pipeline.source.execute("create publication own for table city")
+    pipeline.config["source"]["publication"] = "own"
+    pipeline.once().assert_refused("public.city", "made", "collation public.turkish")
+    pipeline.target.execute(TURKISH)
+    pipeline.sync()
+    assert pipeline.target.value("select made from city") == "İÜ"
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [("md5(name)", "encoding"), ("tableoid::text", "tableoid"), ("name || 'x'", None)],
+)
+def test_a_column_is_not_computed_from_what_the_target_has_otherwise(
+    lab: Lab, expression: str, cause: str | None
+) -> None:
+    pipeline = lab.pipeline(lab.source(14, "encoding 'LATIN1' locale 'C' template template0"))
+    pipeline.source.execute(CITY.format("text", expression))
+    if cause:
+        pipeline.once().assert_refused("public.city", "made", cause)
+    else:
+        pipeline.sync()
+        pipeline.command("verify").assert_done()
+
+
+@pytest.mark.parametrize(("operand", "result"), [("numeric", "numeric(10,2)"), ("int", "numeric")])
+def test_a_wider_table_does_not_compute(lab: Lab, operand: str, result: str) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    table = "create table part (id {} primary key, a {}, third {} generated always as (a / 3.0) stored)"
+    pipeline.source.execute(table.format("int", "int", "numeric(10,2)"))
+    pipeline.target.execute(table.format("int", operand, result))
+    pipeline.once().assert_refused("public.part")
+    pipeline.target.execute("drop table part;" + table.format("bigint", "int", "numeric(10,2)"))
+    pipeline.once().assert_done()
+
+
+@pytest.mark.parametrize("target", [POSTGRES, Kind.MERGE])
+def test_values_that_a_new_type_has_left_stale_block_the_table(lab: Lab, target: str) -> None:
+    pipeline = pipeline_into(lab, target, lab.source(14))
+    pipeline.source.execute("""
+        create table bill (id int primary key, gross numeric, note text,
+            net numeric(10,2) generated always as (gross / 1.19) stored);
+        insert into bill values (1, 100);
+    """)
+    pipeline.sync()
+    pipeline.source.execute("alter table bill alter net type numeric(12,4)")
+    pipeline.once().assert_refused("public.bill", "generated column", "resync")
+    pipeline.source.execute("update bill set gross = gross")
+    pipeline.sync()
+    pipeline.source.execute("update bill set note = 'seen'")
+    pipeline.sync()
