@@ -18,6 +18,7 @@ dependencies:
   - cli11=2.7.2
   - cpp-httplib=0.43.2
   - croaring=4.7.0
+  - icu=78.3
   - libabseil=20260526.0
   - libarrow=25.0.0
   - libboost-headers=1.88.0  # for libthrift

@@ -131,3 +131,12 @@ def test_synapse_gets_the_first_protocol(lake: Lake) -> None:
     }
     assert protocols == {(1, 2)}
     assert not any(add.get("deletionVector") for add in lake.actions("item", "add"))
+
+
+def test_names_that_differ_in_the_case_of_any_letter_are_told_apart(lab: Lab) -> None:
+    lake = lab.lake()
+    lake.source.execute(
+        'create table item (id int primary key, "É" int, "é" int); insert into item values (1, 2, 3)'
+    )
+    lake.sync()
+    assert lake.rows("item") == [{"id": 1, "É": 2, "é_3": 3}]

@@ -1,11 +1,13 @@
 #include "targets/lake/parquet/columns.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
+#include <unicode/locid.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <array>
 #include <format>
+#include <map>
 #include <regex>
 #include <set>
 #include <utility>
@@ -45,6 +47,14 @@ std::string without_awkward(std::string_view name) {
   for (const char letter : name)
     plain += kAwkward.contains(letter) ? std::format("_{:02X}", letter) : std::string(1, letter);
   return plain;
+}
+
+/// Equal for names that readers take for the same. Those of Delta go by all of Unicode.
+std::string caseless(const std::string& name, const Options& options) {
+  if (options.format != Format::delta || std::ranges::all_of(name, absl::ascii_isascii))
+    return absl::AsciiStrToLower(name);
+  std::string lower;
+  return icu::UnicodeString::fromUTF8(name).toLower(icu::Locale::getRoot()).toUTF8String(lower);
 }
 
 }  // namespace
@@ -110,17 +120,19 @@ void LakeSchema::choose_names(const Options& options, std::span<const LakeColumn
   for (std::size_t at = 0; at < source_->columns.size(); ++at) {
     std::string& name = columns_[at].name;
     if (options.compatibility == Compatibility::synapse) name = without_awkward(name);
-    while (!taken.insert(absl::AsciiStrToLower(name)).second)
-      name += std::format("_{}", source_->columns[at].id);
+    while (!taken.insert(caseless(name, options)).second) name += std::format("_{}", source_->columns[at].id);
   }
+  std::map<std::string, const LakeColumn*> namesakes;
+  for (const LakeColumn& column : present) namesakes.emplace(caseless(column.name, options), &column);
+  const auto is_barred = [&](const LakeColumn& column) {
+    const auto other = namesakes.find(caseless(column.name, options));
+    return other != namesakes.end() &&
+           (other->second->name != column.name || other->second->type_text() != column.type_text());
+  };
   for (LakeColumn& column : columns_) {
-    const auto is_in_the_way = [&](const LakeColumn& other) {
-      return absl::EqualsIgnoreCase(other.name, column.name) &&
-             (other.name != column.name || other.type_text() != column.type_text());
-    };
     const std::string own = column.name;
-    for (int number = 2; std::ranges::any_of(present, is_in_the_way) ||
-                         (column.name != own && !taken.insert(absl::AsciiStrToLower(column.name)).second);
+    for (int number = 2;
+         is_barred(column) || (column.name != own && !taken.insert(caseless(column.name, options)).second);
          ++number)
       column.name = std::format("{}_{}", own, number);
     column.stored_name = column.name;
