@@ -42,6 +42,7 @@ void CopyJob::enter(Phase phase) {
 
 void CopyJob::work() {
   std::unique_ptr<Snapshot> snapshot = context_.capture.snapshot(schema_, group_.token());
+  snapshot->require_followable(*schema_);
   if (schema_->stores_computed()) snapshot->add_computed(*schema_);
   {
     const std::scoped_lock lock(mutex_);

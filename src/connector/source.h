@@ -21,7 +21,10 @@ struct SourceTable {
   SchemaPtr schema;
   /// Stays the same when the table is renamed.
   std::string identity;
-  /// Those that its partitions would have as tables of their own.
+  /// Within which identities and the ids of columns hold, as a restored dump has others. May be empty.
+  std::string database;
+  /// The identities that its partitions would have as tables of their own, and those of tables that inherit
+  /// from it.
   std::vector<std::string> partitions;
   /// Why the table cannot be captured.
   std::optional<Finding> problem;
@@ -82,6 +85,9 @@ class Snapshot {
   /// Before any `read`, for a schema that `stores_computed`. Each row then ends with one more cell, which
   /// stands for those values.
   virtual void add_computed(const Schema& /*schema*/) {}
+  /// Before a copy. Throws TableError if the log would not lead from these rows to the later ones, in the
+  /// columns of `schema`.
+  virtual void require_followable(const Schema& /*schema*/) {}
   /// With `native`, columns that have a native form come in it.
   virtual void read(std::size_t part, bool native, const RowSink& sink) = 0;
   /// Lets go of the table once every part is read.

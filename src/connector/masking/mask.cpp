@@ -33,6 +33,22 @@ std::optional<std::string> scaled(std::string_view text, int precision, int scal
                      fraction);
 }
 
+/// Those of omitted and converted columns go, as the target may lack them. In doubt a type stays.
+void drop_unused_types(Schema& schema) {
+  std::string used;
+  for (const auto* columns : {&schema.columns, &schema.computed}) {
+    for (const Column& column : *columns) used += column.declared_type + column.expression;
+  }
+  std::vector<UserType> kept;
+  for (UserType& type : schema.user_types | std::views::reverse) {
+    // A multirange has another name than its range.
+    if (!used.contains(type.name) && !type.structure.starts_with("RANGE")) continue;
+    used += type.structure;
+    kept.push_back(std::move(type));
+  }
+  schema.user_types.assign_range(kept | std::views::reverse | std::views::as_rvalue);
+}
+
 }  // namespace
 
 Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen,
@@ -63,6 +79,10 @@ Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& c
       result.columns.push_back(rule == nullptr ? column : treated(column, *rule));
     if (rule != nullptr && rule->action == Action::decimal) result.may_be_undecodable = true;
   }
+  for (const Column& column : source_->columns) {
+    if (rule_of(column) == nullptr) check_inputs(column, chosen);
+  }
+  drop_unused_types(result);
   if (result.columns.empty()) {
     problem_ = {.cause = std::format("Every column of {} is omitted.", result.name.text()),
                 .fix = "Add it to source.exclude."};
@@ -84,6 +104,17 @@ void Mask::check(const Column& column, const ColumnRule& rule, bool is_key, cons
     if (generated.id == column.id || generated.expression.contains(column.name))
       refuse(std::format("is needed as it is for the target to generate {}", generated.name),
              "Omit the generated column.");
+  }
+}
+
+void Mask::check_inputs(const Column& generated, const std::map<std::uint32_t, const ColumnRule*>& chosen) {
+  for (const std::uint32_t input : generated.inputs) {
+    const auto rule = chosen.find(input);
+    if (rule == chosen.end() || rule->second->action > Action::hash) continue;
+    problem_ = {.cause = std::format(
+                    "The generated column {} of {} could show what the entry {} of source.columns hides.",
+                    generated.name, source_->name.text(), rule->second->pattern),
+                .fix = "Give it an entry of its own: omit or hash, or text to have it all the same."};
   }
 }
 

@@ -29,6 +29,8 @@ class Mask {
  private:
   [[nodiscard]] Column treated(const Column& column, const ColumnRule& rule) const;
   void append_value(Kind kind, std::string_view value, const ColumnRule& rule, std::string& to) const;
+  /// For a column without a rule.
+  void check_inputs(const Column& generated, const std::map<std::uint32_t, const ColumnRule*>& chosen);
   void check(const Column& column, const ColumnRule& rule, bool is_key, const Schema& result);
   [[nodiscard]] std::string hash(std::string_view bytes) const;
 

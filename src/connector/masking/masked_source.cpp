@@ -26,6 +26,7 @@ class MaskedSnapshot final : public Snapshot {
   [[nodiscard]] Position whole_from() const override { return inner_->whole_from(); }
 
   void add_computed(const Schema& schema) override { inner_->add_computed(schema); }
+  void require_followable(const Schema& schema) override { inner_->require_followable(schema); }
 
   void read(std::size_t part, bool native, const RowSink& sink) override {
     std::vector<Cell> cells;

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "connector/table_filter.h"
+#include "io/log.h"
 
 namespace tc {
 namespace {
@@ -43,108 +44,196 @@ void Masker::recall(std::string& lineage) {
   const std::size_t at = lineage.find(kSeparator);
   if (at == std::string::npos) return;
   const auto memory = nlohmann::json::parse(lineage.substr(at + kSeparator.size()));
-  matched_[memory.at("table")].merge(memory.at("columns").get<std::map<std::uint32_t, std::string>>());
-  if (memory.contains("partitions"))
-    bequests_[memory.at("table")] = {.partitions = memory.at("partitions"), .patterns = memory.at("names")};
+  recalled_.push_back({.identity = memory.at("table"),
+                       .matched = memory.at("columns"),
+                       .bequest = {.partitions = memory.value("partitions", std::set<std::string>()),
+                                   .patterns = memory.value("names", Patterns())},
+                       .database = memory.value("database", ""),
+                       .name = {.schema = memory.value("schema", ""), .table = memory.value("name", "")},
+                       .patterns = memory.value("last_names", Patterns())});
   lineage.resize(at);
 }
 
+const ColumnRule* Masker::successor_of(const std::string& pattern) const {
+  const std::size_t dot = std::min(pattern.find('.'), pattern.size() - 1);
+  const TableName as_name{.schema = pattern.substr(0, dot), .table = pattern.substr(dot + 1)};
+  const ColumnRule* found = nullptr;
+  for (const ColumnRule& rule : rules_.rules) {
+    if (rule.pattern == pattern) return &rule;
+    if (matches(rule.pattern, as_name, rule.takes_any_case)) found = stricter(found, rule);
+  }
+  return found;
+}
+
+void Masker::remember(std::span<const SourceTable> tables) {
+  if (tables.empty()) return;
+  const std::string& database = tables.front().database;
+  const auto renew = [&](auto& patterns) {
+    for (std::string& pattern : patterns | std::views::values) {
+      if (const ColumnRule* rule = successor_of(pattern)) pattern = rule->pattern;
+    }
+  };
+  std::map<TableName, Patterns> restored;
+  for (Memory& memory : std::exchange(recalled_, {})) {
+    renew(memory.matched);
+    renew(memory.bequest.patterns);
+    renew(memory.patterns);
+    if (!database.empty() && !memory.database.empty() && memory.database != database) {
+      restored[memory.name] = std::move(memory.patterns);
+      continue;
+    }
+    matched_[memory.identity].merge(memory.matched);
+    last_patterns_[memory.identity].merge(memory.patterns);
+    if (!memory.bequest.partitions.empty()) bequests_[memory.identity] = std::move(memory.bequest);
+  }
+  for (const SourceTable& table : tables) {
+    if (restored.contains(table.schema->name)) match(restored.at(table.schema->name), table);
+  }
+}
+
+void Masker::match(const Patterns& patterns, const SourceTable& table) {
+  for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
+    for (const Column& column : *columns) {
+      if (patterns.contains(column.name))
+        matched_[table.identity].emplace(column.id, patterns.at(column.name));
+    }
+  }
+}
+
+// It may take more for masked than is.
 IsMasked Masker::is_masked() const {
   const auto heirs = std::make_shared<std::set<std::string>>();
-  for (const Bequest& bequest : bequests_ | std::views::values) heirs->insert_range(bequest.partitions);
-  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), heirs,
-          matched = std::make_shared<decltype(matched_)>(matched_)](
+  const auto matched = std::make_shared<std::set<std::pair<std::string, std::uint32_t>>>();
+  std::set<std::pair<TableName, std::string>> names;
+  for (const Memory& memory : recalled_) {
+    heirs->insert_range(memory.bequest.partitions);
+    for (const auto& [id, pattern] : memory.matched) {
+      if (successor_of(pattern) != nullptr) matched->emplace(memory.identity, id);
+    }
+    for (const auto& [name, pattern] : memory.patterns) {
+      if (successor_of(pattern) == nullptr) continue;
+      names.emplace(memory.name, name);
+      names.emplace(TableName{.table = memory.identity}, name);
+    }
+  }
+  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), heirs, matched, names](
              const std::string& identity, const TableName& table, std::span<const std::string> partitions,
              const Column& column) {
     const std::scoped_lock lock(*mutex);
-    auto& known = (*matched)[identity];
-    for (const ColumnRule& rule : rules) {
-      if (rule.names(table, column.name)) known[column.id] = rule.pattern;
-    }
-    const bool has_rule = heirs->contains(identity) ||
-                          (known.contains(column.id) &&
-                           std::ranges::contains(rules, known.at(column.id), &ColumnRule::pattern));
+    const auto names_it = [&](const ColumnRule& rule) { return rule.names(table, column.name); };
+    const auto had_it = [&](const std::string& partition) {
+      return names.contains({{.table = partition}, column.name});
+    };
+    if (std::ranges::any_of(rules, names_it) || names.contains({table, column.name}) ||
+        (!names.empty() && std::ranges::any_of(partitions, had_it)))
+      matched->emplace(identity, column.id);
+    const bool has_rule = heirs->contains(identity) || matched->contains({identity, column.id});
     if (has_rule) heirs->insert_range(partitions);
     return has_rule;
   };
 }
 
 std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable> tables) {
-  std::vector<std::shared_ptr<const Mask>> masks(tables.size());
-  // A former partition comes after its table, whose columns may have new names.
-  for (const auto [table, made] : std::views::zip(tables, masks)) {
-    if (bequest_for(table) == nullptr) made = mask(table);
+  remember(tables);
+  // Those that are tables of their own are no partitions.
+  for (const SourceTable& table : tables) last_patterns_.erase(table.identity);
+  // A table comes after those that it takes rules from, whose columns may have new names.
+  std::map<std::string, std::size_t> ancestors;
+  for (const Bequest& bequest : bequests_ | std::views::values) {
+    for (const std::string& heir : bequest.partitions) ++ancestors[heir];
   }
-  for (const auto [table, made] : std::views::zip(tables, masks)) {
-    if (made) continue;
-    const std::optional<Finding> problem = inherit(*bequest_for(table), table);
+  for (const SourceTable& table : tables) {
+    for (const std::string& heir : table.partitions) ++ancestors[heir];
+  }
+  auto order = std::views::iota(std::size_t{0}, tables.size()) | std::ranges::to<std::vector>();
+  std::ranges::stable_sort(order, {}, [&](std::size_t at) { return ancestors[tables[at].identity]; });
+
+  std::vector<std::shared_ptr<const Mask>> masks(tables.size());
+  for (const std::size_t at : order) {
+    SourceTable& table = tables[at];
+    const std::optional<Finding> problem = ancestors[table.identity] > 0 ? inherit(table) : std::nullopt;
     if (!table.problem) table.problem = problem;
-    made = mask(table);
+    masks[at] = mask(table);
   }
   return masks;
 }
 
-const Masker::Bequest* Masker::bequest_for(const SourceTable& table) const {
-  const auto all = bequests_ | std::views::values;
-  const auto found = std::ranges::find_if(
-      all, [&](const Bequest& bequest) { return bequest.partitions.contains(table.identity); });
-  return found == all.end() ? nullptr : &*found;
-}
-
-std::optional<Finding> Masker::inherit(const Bequest& bequest, const SourceTable& table) {
-  auto& matched = matched_[table.identity];
-  for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
-    for (const Column& column : *columns) {
-      if (bequest.patterns.contains(column.name))
-        matched.emplace(column.id, bequest.patterns.at(column.name));
+std::optional<Finding> Masker::inherit(const SourceTable& table) {
+  std::optional<Finding> problem;
+  for (const Bequest& bequest : bequests_ | std::views::values) {
+    if (!bequest.partitions.contains(table.identity)) continue;
+    match(bequest.patterns, table);
+    for (const std::string& pattern : bequest.patterns | std::views::values) {
+      if (std::ranges::contains(matched_[table.identity] | std::views::values, pattern) ||
+          !std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern) || has_wildcard(pattern))
+        continue;
+      problem = {.cause = std::format(
+                     "{} was a partition or child of a table to which the entry {} of source.columns "
+                     "applies, and has no column of that name.",
+                     table.schema->name.text(), pattern),
+                 .fix = "Give that column its name back, or add the table to source.exclude."};
     }
   }
-  for (const std::string& pattern : bequest.patterns | std::views::values) {
-    if (std::ranges::contains(matched | std::views::values, pattern) ||
-        !std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern) || has_wildcard(pattern))
-      continue;
-    return Finding{
-        .cause = std::format("{} was a partition of a table to which the entry {} of source.columns "
-                             "applies, and has no column of that name.",
-                             table.schema->name.text(), pattern),
-        .fix = "Give that column its name back, or add the table to source.exclude."};
-  }
-  return std::nullopt;
+  return problem;
 }
 
-std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
+std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   const Schema& schema = *table.schema;
-  auto& matched = matched_[table.identity];
-  std::shared_ptr<const Mask>& mask = masks_[schema.name];
-  if (!mask || mask->source() != table.schema) {
-    std::erase_if(matched, [&](const auto& entry) {
-      return !std::ranges::contains(rules_.rules, entry.second, &ColumnRule::pattern);
-    });
-    std::map<std::uint32_t, const ColumnRule*> chosen;
-    for (const auto* columns : {&schema.columns, &schema.computed}) {
-      for (const auto& [column, rule] : std::views::cartesian_product(*columns, rules_.rules)) {
-        const auto known = matched.find(column.id);
-        if (rule.names(schema.name, column.name) || (known != matched.end() && known->second == rule.pattern))
-          chosen[column.id] = stricter(chosen[column.id], rule);
-      }
-    }
-    for (const auto& [id, rule] : chosen) matched[id] = rule->pattern;
-    mask = std::make_shared<const Mask>(table.schema, chosen, rules_, goes_by_names(schema, matched));
+  for (const std::string& partition : table.partitions) {
+    if (last_patterns_.contains(partition)) match(last_patterns_.at(partition), table);
   }
-  if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
-  table.has_history = mask->shows_past() || table.doubted.empty();
-  table.schema = mask->result();
-  if (matched.empty()) return mask;
-  nlohmann::json memory{{"table", table.identity}, {"columns", matched}};
+  auto& matched = matched_[table.identity];
+  std::map<std::uint32_t, const ColumnRule*> chosen;
+  for (const auto* columns : {&schema.columns, &schema.computed}) {
+    for (const auto& [column, rule] : std::views::cartesian_product(*columns, rules_.rules)) {
+      const auto known = matched.find(column.id);
+      if (rule.names(schema.name, column.name) || (known != matched.end() && known->second == rule.pattern))
+        chosen[column.id] = stricter(chosen[column.id], rule);
+    }
+  }
+  std::erase_if(matched, [&](const auto& entry) {
+    const auto& [id, pattern] = entry;
+    if (std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern)) return false;
+    if (const Column* column = any_column(schema, id); column != nullptr && !chosen.contains(id)) {
+      log::warning(
+          std::format(
+              "The column {} of {} now arrives as it is, since source.columns no longer has the entry {}.",
+              column->name, schema.name.text(), pattern),
+          {.table = schema.name.text()});
+    }
+    return true;
+  });
+  for (const auto& [id, rule] : chosen) matched[id] = rule->pattern;
+  return std::make_shared<const Mask>(table.schema, chosen, rules_, goes_by_names(schema, matched));
+}
+
+std::string Masker::memory_text(const SourceTable& table, const Schema& schema) {
+  const auto& matched = matched_[table.identity];
+  Patterns patterns;
+  for (const auto& [id, pattern] : matched) {
+    if (const Column* column = any_column(schema, id)) patterns[column->name] = pattern;
+  }
+  last_patterns_[table.identity] = patterns;
+  nlohmann::json memory{{"table", table.identity},    {"columns", matched},
+                        {"database", table.database}, {"schema", schema.name.schema},
+                        {"name", schema.name.table},  {"last_names", patterns}};
   if (!table.partitions.empty() || bequests_.contains(table.identity)) {
     Bequest& bequest = bequests_[table.identity];
     bequest.partitions.insert_range(table.partitions);
-    for (const auto& [id, pattern] : matched) {
-      if (const Column* column = any_column(schema, id)) bequest.patterns[column->name] = pattern;
-    }
+    for (const auto& [name, pattern] : patterns) bequest.patterns[name] = pattern;
     memory.update({{"partitions", bequest.partitions}, {"names", bequest.patterns}});
   }
-  table.lineage.append(kSeparator).append(memory.dump());
+  return memory.dump();
+}
+
+std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
+  std::shared_ptr<const Mask>& mask = masks_[table.schema->name];
+  if (!mask || mask->source() != table.schema) mask = make_mask(table);
+  if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
+  table.has_history = mask->shows_past() || table.doubted.empty();
+  table.schema = mask->result();
+  if (!matched_[table.identity].empty())
+    table.lineage.append(kSeparator).append(memory_text(table, *mask->source()));
   return mask;
 }
 
@@ -173,9 +262,23 @@ Findings Masker::unused_rules() const {
     const auto has_it = [&](const auto& columns) {
       return std::ranges::contains(columns | std::views::values, rule.pattern);
     };
-    if (std::ranges::any_of(masks_ | std::views::keys, is_for) ||
-        std::ranges::any_of(matched_ | std::views::values, has_it))
+    if (std::ranges::any_of(matched_ | std::views::values, has_it)) continue;
+    if (std::ranges::any_of(masks_ | std::views::keys, is_for)) {
+      // Without any *, the table has the problem.
+      const auto names_any = [&](const auto& mask) {
+        const Schema& schema = *mask->source();
+        return std::ranges::any_of(
+            schema.columns, [&](const Column& column) { return rule.names(schema.name, column.name); });
+      };
+      if (!has_wildcard(rule.pattern) || has_wildcard(rule.pattern.substr(rule.pattern.rfind('.') + 1)) ||
+          std::ranges::any_of(masks_ | std::views::values, names_any))
+        continue;
+      findings.push_back(
+          {.cause = std::format("The entry {} of source.columns names no column.", rule.pattern),
+           .fix = "Correct or remove it. Names are case-sensitive.",
+           .is_warning = true});
       continue;
+    }
     findings.push_back(
         {.cause =
              std::format("The entry {} of source.columns names no table that is replicated.", rule.pattern),

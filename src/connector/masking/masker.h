@@ -26,18 +26,40 @@ class Masker {
   [[nodiscard]] Findings unused_rules() const;
 
  private:
-  /// What a table passes on to a partition that is detached from it.
+  /// By the name of a column: the pattern of its rule.
+  using Patterns = std::map<std::string, std::string>;
+
+  /// What a table passes on to a partition that is detached from it, or to a table that inherits from it.
   struct Bequest {
     std::set<std::string> partitions;
-    /// By each name that a masked column has had: the pattern of its rule.
-    std::map<std::string, std::string> patterns;
+    /// By each name that a masked column has had.
+    Patterns patterns;
   };
 
+  /// What was stored of one table.
+  struct Memory {
+    std::string identity;
+    std::map<std::uint32_t, std::string> matched;
+    Bequest bequest;
+    /// An older memory lacks these three.
+    std::string database;
+    TableName name;
+    /// By their last names.
+    Patterns patterns;
+  };
+
+  /// Takes over what was recalled, before the first masks.
+  void remember(std::span<const SourceTable> tables);
+  /// The rule that now stands for one of an earlier start: the same, or one that covers it. Else null.
+  [[nodiscard]] const ColumnRule* successor_of(const std::string& pattern) const;
+  /// Gives the table's columns the rules that go by their names.
+  void match(const Patterns& patterns, const SourceTable& table);
   std::shared_ptr<const Mask> mask(SourceTable& table);
-  /// Null unless the table was a partition of one with a masked column.
-  [[nodiscard]] const Bequest* bequest_for(const SourceTable& table) const;
-  /// Returns why it cannot have all of those rules, if it cannot.
-  std::optional<Finding> inherit(const Bequest& bequest, const SourceTable& table);
+  [[nodiscard]] std::shared_ptr<const Mask> make_mask(const SourceTable& table);
+  [[nodiscard]] std::string memory_text(const SourceTable& table, const Schema& schema);
+  /// Takes the rules of each table that it descends or descended from. Returns why it cannot have all of
+  /// them, if it cannot.
+  std::optional<Finding> inherit(const SourceTable& table);
   /// Why the table cannot go on, if a rule names it and none of its columns.
   [[nodiscard]] std::optional<Finding> mistyped_rule(const SourceTable& table) const;
 
@@ -45,6 +67,9 @@ class Masker {
   /// By the identity of a table and the id of a column: the pattern of a rule.
   std::map<std::string, std::map<std::uint32_t, std::string>> matched_;
   std::map<std::string, Bequest> bequests_;
+  std::vector<Memory> recalled_;
+  /// By identity: for the table that one may have become a partition of.
+  std::map<std::string, Patterns> last_patterns_;
   std::map<TableName, std::shared_ptr<const Mask>> masks_;
 };
 

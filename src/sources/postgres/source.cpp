@@ -48,7 +48,7 @@ class PostgresSource final : public Source {
       for (const ChosenTable& table : catalog.tables) {
         report.tables.push_back({.schema = std::make_shared<const Schema>(table.schema),
                                  .identity = table.identity(),
-                                 .partitions = table.partitions(),
+                                 .partitions = table.descendants,
                                  .problem = table.any_problem()});
       }
       return report;

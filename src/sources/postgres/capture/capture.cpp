@@ -32,8 +32,7 @@ class PostgresCapture final : public Capture {
                                    : resume(connection, *walsender, state);
     });
     durable_ = applied_ = lsn_of(start_.position);
-    catalog_ =
-        std::make_unique<CatalogWatch>(control_, options_, role, charset_, resume_.publication_stamp, state);
+    catalog_ = std::make_unique<CatalogWatch>(control_, options_, role, charset_, resume_, state);
     catalog_->refresh(stop);
     const CaptureParts parts{.options = options_,
                              .role = role,

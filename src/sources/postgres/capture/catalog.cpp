@@ -64,7 +64,37 @@ class Chooser {
     ChosenTable table{.oid = relation.oid, .schema = {.name = relation.name}};
     add_leaves(relation, table);
     if (filter.names(relation.name) || is_wanted_by_default(relation, table)) {
+      table.descendants = descendants_of(relation);
       catalog_.tables.push_back(std::move(table));
+      warn_of_children(relation);
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> descendants_of(const Relation& root) const {
+    std::set<std::string> found;
+    for (std::vector open{&root}; !open.empty();) {
+      const Relation& relation = *open.back();
+      open.pop_back();
+      for (const Oid oid : relation.is_partitioned ? relation.partitions : relation.children) {
+        if (relations_.contains(oid) && found.insert(std::to_string(oid)).second)
+          open.push_back(&relations_.at(oid));
+      }
+    }
+    return {found.begin(), found.end()};
+  }
+
+  /// A query of the table in the source shows their rows too.
+  void warn_of_children(const Relation& parent) {
+    for (const Oid oid : parent.children) {
+      const auto child = relations_.find(oid);
+      if (child == relations_.end()) continue;
+      const TableName& name = child->second.name;
+      if (options_.tables.includes(name) || options_.tables.excludes(name)) continue;
+      catalog_.findings.push_back(
+          {.cause = std::format("The copy of {} lacks the rows of {}, which inherits from it.",
+                                parent.name.text(), name.text()),
+           .fix = "Add that to source.tables, for a copy of its own, or to source.exclude.",
+           .is_warning = true});
     }
   }
 

@@ -54,12 +54,12 @@ void add_layouts(const SchemaPtr& schema, const ChosenTable& table, CatalogUpdat
 }  // namespace
 
 CatalogWatch::CatalogWatch(Control& control, const Options& options, Role role, const Charset& charset,
-                           std::string publication_stamp, const PipelineState& stored)
+                           Resume resume, const PipelineState& stored)
     : control_(control),
       options_(options),
       role_(role),
       reader_(options, charset),
-      publication_stamp_(std::move(publication_stamp)) {
+      resume_(std::move(resume)) {
   if (stored.checkpoint.resume.empty()) return;
   for (const TableRecord& record : stored.tables)
     known_[record.name].reported.lineage = stored_lineage(record, lsn_of(stored.checkpoint.position));
@@ -115,7 +115,8 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
   table.problem = table.any_problem();
   SourceTable now{.schema = was.schema,
                   .identity = table.identity(),
-                  .partitions = table.partitions(),
+                  .database = std::format("{}/{}", resume_.system, resume_.database),
+                  .partitions = table.descendants,
                   .problem = table.problem,
                   .estimated_bytes = table.estimated_bytes()};
   if (!table.problem) {
@@ -160,7 +161,7 @@ std::set<pg::Digest> CatalogWatch::settled_digests() const {
 
 void CatalogWatch::read(pg::Connection& connection) {
   Catalog catalog = publish_and_read(connection, options_, role_, reader_, settled_digests());
-  require_same_publication(options_, catalog.publication, publication_stamp_);
+  require_same_publication(options_, catalog.publication, resume_.publication_stamp);
 
   bool changed = !visibility_ || catalog.tables.size() + catalog.unchanged.size() != known_.size();
   std::map<TableName, Known> next;

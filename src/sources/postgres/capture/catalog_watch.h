@@ -10,6 +10,7 @@
 #include "connector/source.h"
 #include "sources/postgres/capture/catalog.h"
 #include "sources/postgres/capture/control.h"
+#include "sources/postgres/capture/resume.h"
 
 namespace tc::pgsource {
 
@@ -39,8 +40,8 @@ struct LeafLoad {
 class CatalogWatch {
  public:
   /// The references must outlive the watch.
-  CatalogWatch(Control& control, const Options& options, Role role, const Charset& charset,
-               std::string publication_stamp, const PipelineState& stored);
+  CatalogWatch(Control& control, const Options& options, Role role, const Charset& charset, Resume resume,
+               const PipelineState& stored);
 
   /// False if a lock was in the way, or DDL that ran meanwhile.
   bool try_refresh();
@@ -88,7 +89,7 @@ class CatalogWatch {
   const Options& options_;
   Role role_;
   CatalogReader reader_;
-  std::string publication_stamp_;
+  Resume resume_;
 
   // Only the holder of the control connection writes these, under the mutex.
   std::mutex mutex_;

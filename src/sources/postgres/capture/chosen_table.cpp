@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 namespace tc::pgsource {
 
@@ -15,13 +14,6 @@ std::uint64_t ChosenTable::estimated_bytes() const {
 std::vector<Oid> ChosenTable::leaf_oids() const {
   return leaves | std::views::transform([](const Leaf& leaf) { return leaf.relation.oid; }) |
          std::ranges::to<std::vector>();
-}
-
-std::vector<std::string> ChosenTable::partitions() const {
-  std::set<std::string> all;
-  for (const Level& level : leaves | std::views::transform(&Leaf::path) | std::views::join)
-    all.insert(std::to_string(level.relation));
-  return {all.begin(), all.end()};
 }
 
 std::optional<Finding> ChosenTable::any_problem() const {

@@ -58,13 +58,14 @@ struct ChosenTable {
   /// The root's.
   std::vector<std::uint32_t> identity_stamp;
   std::vector<Leaf> leaves;
+  /// As SourceTable::partitions. Those that are not chosen count too.
+  std::vector<std::string> descendants;
   std::optional<Finding> problem;
   /// Of all that the rest was made from. None with a generated column, whose expression may name anything.
   std::optional<pg::Digest> digest;
 
   /// As in a SourceTable.
   [[nodiscard]] std::string identity() const { return std::to_string(oid); }
-  [[nodiscard]] std::vector<std::string> partitions() const;
   [[nodiscard]] std::uint64_t estimated_bytes() const;
   [[nodiscard]] std::vector<Oid> leaf_oids() const;
   [[nodiscard]] bool has_new_leaves() const;

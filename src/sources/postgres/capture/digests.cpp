@@ -16,6 +16,7 @@ pg::TypeCatalog read_digests(pg::Connection& connection, const Relations& relati
     pg::Digest digest = pg::mixed(0, publication ? publication->stamp : "");
     // This stands for the bounds too. The columns and labels that they name are in the other digests.
     for (const Leaf& leaf : table.leaves) digest = pg::mixed(digest, leaf.membership);
+    for (const std::string& descendant : table.descendants) digest = pg::mixed(digest, descendant);
     bool has_generated = false;
     for (const Oid oid : relations_of({&table, 1}, relations)) {
       const Outline& outline = outlines[oid];

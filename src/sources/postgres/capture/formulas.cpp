@@ -161,26 +161,35 @@ Formula make_formula(const Schema& schema, const Relation& leaf, const Attribute
   return formula;
 }
 
-void require_fresh_values(pg::Connection& connection, const Schema& schema, const Leaf& leaf) {
-  for (const auto& formula : leaf.formulas) {
-    const Attribute& generated =
-        *std::ranges::find(leaf.relation.attributes, schema.columns[formula->column].name, &Attribute::name);
-    if (generated.is_virtual || formula->inputs.empty()) continue;
-    const std::string table = pg::identifier(leaf.relation.name);
-    const std::string query = std::format(
-        "SELECT FROM (SELECT ROW({})::text <> ROW({})::text COLLATE \"C\" AS is_stale FROM ONLY {} LIMIT {}) "
-        "s WHERE is_stale",
-        pg::identifier(generated.name), assigned(generated), table, kSampledRows);
-    if (connection.run(query, pg::Rows::users).empty()) continue;
-    throw TableError(
-        schema.name,
-        std::format(
-            "The generated column {} of {} holds values that its expression no longer gives, as after a "
-            "change to its type or to a function. Updates of those rows could not be followed.",
-            generated.name, schema.name.text()),
-        std::format("Have the source compute them anew, and then resync the table: UPDATE {0} SET {1} = {1}.",
-                    table, pg::identifier(schema.columns[formula->inputs.front()].name)));
+void require_fresh_values(pg::Connection& connection, const Schema& schema, const Relation& leaf,
+                          const Formula& formula) {
+  const Attribute& generated =
+      *std::ranges::find(leaf.attributes, schema.columns[formula.column].name, &Attribute::name);
+  if (generated.is_virtual || formula.inputs.empty()) return;
+  const std::string table = pg::identifier(leaf.name);
+  const std::string query = std::format(
+      "SAVEPOINT fresh; SELECT FROM (SELECT ROW({})::text <> ROW({})::text COLLATE \"C\" AS is_stale "
+      "FROM ONLY {} LIMIT {}) s WHERE is_stale",
+      pg::identifier(generated.name), assigned(generated), table, kSampledRows);
+  bool is_stale = false;
+  try {
+    is_stale = !connection.run(query, pg::Rows::users).empty();
+  } catch (const pg::ServerError& error) {
+    // An expression that fails gives a change no wrong value: it has the table copied again.
+    if (error.kind() == ErrorKind::transient) throw;
   }
+  // A snapshot that was exported before it stays so.
+  connection.run("ROLLBACK TO fresh; RELEASE fresh");
+  if (!is_stale) return;
+  throw TableError(
+      schema.name,
+      std::format(
+          "The generated column {} of {} holds values that its expression no longer gives, as after a "
+          "change to its type or to a function. Updates of those rows could not be followed.",
+          generated.name, schema.name.text()),
+      std::format(
+          "Have the source compute them anew, as UPDATE {0} SET {1} = {1} does, and resync the table.", table,
+          pg::identifier(schema.columns[formula.inputs.back()].name)));
 }
 
 std::unique_ptr<Evaluator> make_evaluator(const pg::Endpoint& endpoint, const Charset& charset,

@@ -6,7 +6,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "sources/postgres/capture/chosen_table.h"
+#include "sources/postgres/capture/relations.h"
 #include "sources/postgres/decode/completer.h"
 
 namespace tc::pgsource {
@@ -15,8 +15,10 @@ namespace tc::pgsource {
 [[nodiscard]] Formula make_formula(const Schema& schema, const Relation& leaf, const Attribute& generated);
 
 /// An update keeps a stored value unless it sets an input, which the log does not tell. So this throws a
-/// TableError if one of the leaf's first rows holds a value that its formula would not give.
-void require_fresh_values(pg::Connection& connection, const Schema& schema, const Leaf& leaf);
+/// TableError if one of the leaf's first rows holds a value that the formula would not give. In a
+/// transaction.
+void require_fresh_values(pg::Connection& connection, const Schema& schema, const Relation& leaf,
+                          const Formula& formula);
 
 /// It connects when it is first needed. The references must outlive it.
 [[nodiscard]] std::unique_ptr<Evaluator> make_evaluator(const pg::Endpoint& endpoint, const Charset& charset,

@@ -16,8 +16,11 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident,
    WHERE indrelid = c.oid AND indisprimary AND indimmediate AND indisvalid)::text AS primary_key,
   (SELECT indkey[0:indnkeyatts - 1] FROM pg_index
    WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i')::text AS identity_index,
-  (SELECT ARRAY[indexrelid::text, CASE c.relkind WHEN 'p' THEN indexrelid::text ELSE c.xmin::text END] FROM pg_index
+  (SELECT CASE c.relkind WHEN 'p' THEN ARRAY[indexrelid] ELSE ARRAY[relfilenode, indexrelid, c.xmin::text::oid] END
+   FROM pg_index JOIN pg_class ON oid = indexrelid
    WHERE indrelid = c.oid AND indisreplident AND indisvalid AND c.relreplident = 'i') AS identity_stamp,
+  (SELECT array_agg(inhrelid ORDER BY inhrelid) FROM pg_inherits
+   WHERE c.relhassubclass AND c.relkind = 'r' AND inhparent = c.oid) AS children,
   -- Each ends with a zero.
   (SELECT string_agg(array_to_string(indkey[0:indnkeyatts - 1], ' ') || ' 0', ' ' ORDER BY indkey::text) FROM pg_index
    WHERE c.relispartition AND indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
@@ -111,6 +114,7 @@ Relations read_relations(pg::Connection& connection, const std::string& publicat
                                  .is_logged = row.text("relkind") != "f" && row.text("relpersistence") == "p",
                                  .is_from_extension = row.flag("bundled"),
                                  .parent = row.oid("inhparent"),
+                                 .children = row.numbers("children"),
                                  .attachment = row.text("attachment"),
                                  .file = row.oid("relfilenode"),
                                  .estimated_bytes = static_cast<std::uint64_t>(row.number("bytes")),

@@ -63,6 +63,8 @@ struct Relation {
   bool is_from_extension = false;
   Oid parent = 0;
   std::vector<Oid> partitions;
+  /// The tables that inherit from an ordinary one, which may be temporary.
+  std::vector<Oid> children;
   /// Changes when a partition is attached again.
   std::string attachment;
   Oid file = 0;
@@ -73,8 +75,8 @@ struct Relation {
   /// Attribute numbers. A deferrable primary key does not count.
   std::vector<std::uint32_t> primary_key;
   std::vector<std::uint32_t> identity_index;
-  /// Two numbers, if it has such an index. Both change if rows may have been deleted while it had none, and
-  /// only the first when it is rebuilt.
+  /// Empty without such an index. All its numbers change if rows may have been deleted while it had none, and
+  /// only some when it is rebuilt or its column is widened.
   std::vector<std::uint32_t> identity_stamp;
   /// Of a partition: those that are checked at each row. Its part of its root's key can be deferrable.
   std::vector<std::vector<std::uint32_t>> unique_keys;

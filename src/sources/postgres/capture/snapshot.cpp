@@ -146,9 +146,6 @@ class Snapshots::Taken final : public TableSnapshot {
     visibility_ = Visibility(transactions_);
     name_ = taken.front().text("name");
     parts_ = plan_parts(connection, *table_);
-    if (owner_.parts_.role == Role::owner) {
-      for (const Leaf& leaf : table_->leaves) require_fresh_values(connection, *schema_, leaf);
-    }
     whole_from_ = position_of(owner_.parts_.control.write_marker());
   }
 
@@ -160,6 +157,15 @@ class Snapshots::Taken final : public TableSnapshot {
   [[nodiscard]] Position whole_from() const override { return whole_from_; }
   [[nodiscard]] bool holds(const Commit& commit) const override {
     return commit.position < whole_from_ && visibility_.sees(static_cast<Xid>(commit.txn));
+  }
+
+  void require_followable(const Schema& schema) override {
+    for (const Leaf& leaf : table_->leaves) {
+      for (const auto& formula : leaf.formulas) {
+        if (find_column(schema.columns, schema_->columns[formula->column].id) != nullptr)
+          require_fresh_values(leader_->connection(), *schema_, leaf.relation, *formula);
+      }
+    }
   }
 
   void add_computed(const Schema& schema) override {

@@ -96,7 +96,10 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
     schema.case_rules = rules.case_rules;
     schema.encoding = rules.encoding;
   }
-  table.identity_stamp = root.identity_stamp;
+  // Without its part of the root's index, any other leaf could delete no row.
+  const auto logs_whole_rows = [](const Leaf& leaf) { return leaf.relation.identity == 'f'; };
+  if (!root.is_partitioned || std::ranges::any_of(table.leaves, logs_whole_rows))
+    table.identity_stamp = root.identity_stamp;
   for (Leaf& leaf : table.leaves) {
     const Names identity = identity_of(leaf.relation);
     leaf.fields.reserve(leaf.relation.attributes.size());
@@ -115,7 +118,7 @@ void describe_columns(const TableRules& rules, const Relation& root, ChosenTable
 
 void conceal(const IsMasked& is_masked, const Relation& root, ChosenTable& table) {
   const Schema& schema = table.schema;
-  const std::vector<std::string> partitions = table.partitions();
+  const std::vector<std::string>& partitions = table.descendants;
   std::set<std::uint32_t> masked;
   for (const Column& column : schema.columns) {
     if (is_masked(table.identity(), schema.name, partitions, column)) masked.insert(column.id);

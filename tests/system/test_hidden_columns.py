@@ -1,0 +1,133 @@
+"""What `source.columns` hides stays hidden, wherever its rows go in the source."""
+
+import pytest
+
+from tests.system.support.lab import Lab
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.waiting import wait_until
+from tests.system.test_columns import PERSON, SECRET, hashed, set_rules
+
+PEOPLE = """
+    create table people (like person including all) partition by range (id);
+    alter table people attach partition person for values from (0) to (10);
+"""
+
+
+def hiding(pipeline: Pipeline, tables: str = PERSON, rule: str = "person.ssn") -> Pipeline:
+    pipeline.source.execute(tables)
+    set_rules(pipeline, {rule: "hash", "*.email": "omit"})
+    return pipeline
+
+
+def assert_hashed(pipeline: Pipeline, table: str, column: str = "ssn") -> None:
+    pipeline.once().assert_done()
+    assert pipeline.target.value(f"select {column} from {table} where id = 1") == hashed(f"{SECRET} ssn")
+    assert SECRET not in pipeline.target.dump()
+
+
+def test_a_table_that_inherits_a_column_inherits_its_rule(pipeline: Pipeline) -> None:
+    hiding(pipeline).source.execute("""
+        create table other (code int);
+        create table clerk (primary key (id)) inherits (other, person);
+        create table boss (primary key (id)) inherits (clerk);
+        alter table other replica identity full;
+        insert into boss (id, ssn) select id, ssn from only person;
+    """)
+    assert_hashed(pipeline, "boss")
+
+
+def test_a_child_that_is_not_chosen_is_named(pipeline: Pipeline) -> None:
+    pipeline.source.execute(PERSON + "create table clerk (primary key (id)) inherits (person)")
+    pipeline.config["source"]["tables"] = ["public.person"]
+    assert "lacks the rows of public.clerk" in pipeline.command("check").output
+    pipeline.config["source"]["exclude"] = ["public.clerk"]
+    assert "public.clerk" not in pipeline.command("check").output
+
+
+@pytest.mark.parametrize("runs", [False, True])
+def test_a_new_table_takes_the_rule_of_one_that_is_attached_to_it(pipeline: Pipeline, runs: bool) -> None:
+    assert_hashed(hiding(pipeline), "person")
+    instance = pipeline.stream() if runs else None
+    pipeline.source.execute(PEOPLE)
+    if instance:
+        wait_until(lambda: "rows of public.people" in instance.log(), "the new table is copied")
+        instance.stop()
+    assert_hashed(pipeline, "people")
+
+
+def test_an_excluded_partition_keeps_its_tables_rule(pipeline: Pipeline) -> None:
+    hiding(pipeline, PERSON + PEOPLE, "people.ssn").config["source"]["exclude"] = ["public.person"]
+    pipeline.source.execute("create table rest partition of people default")
+    pipeline.once().assert_done()
+    pipeline.source.execute(
+        "alter table people detach partition person; alter table person rename to archive"
+    )
+    assert_hashed(pipeline, "archive")
+
+
+def test_a_wider_pattern_keeps_a_renamed_column(pipeline: Pipeline) -> None:
+    assert_hashed(hiding(pipeline), "person")
+    pipeline.source.execute("alter table person rename ssn to tax_id")
+    set_rules(pipeline, {"*.ssn": "hash", "*.email": "omit"})
+    assert_hashed(pipeline, "person", "tax_id")
+    set_rules(pipeline, {"*.email": "omit"})
+    assert "tax_id of public.person now arrives as it is" in pipeline.once().output
+
+
+def test_rules_go_by_the_last_names_in_a_restored_source(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.private_database())
+    pipeline.source.execute(f"""
+        create table person (id int primary key, gone int, ssn text, name text); alter table person drop gone;
+        insert into person values (1, '{SECRET} ssn', 'shown');
+    """)
+    set_rules(pipeline, {"person.ssn": "hash"})
+    assert_hashed(pipeline, "person")
+    pipeline.source.execute("alter table person rename ssn to tax_id; alter table person rename to client")
+    assert_hashed(pipeline, "client", "tax_id")
+    restored = lab.private_database()
+    restored.psql(pipeline.source.dump())
+    for name in restored.publications():
+        restored.execute(f"drop publication {name}")
+    assert len({each.value("select 'client'::regclass::oid") for each in (pipeline.source, restored)}) == 1
+    pipeline.config["source"]["url"] = restored.url
+    pipeline.command("resync", "--all").assert_done()
+    assert_hashed(pipeline, "client", "tax_id")
+    assert pipeline.target.value("select name from client") == "shown"
+
+
+def test_a_generated_column_needs_a_rule_if_it_reads_a_hidden_one(pipeline: Pipeline) -> None:
+    hiding(pipeline).source.execute(
+        "alter table person add plain text generated always as (lower(ssn)) stored"
+    )
+    pipeline.once().assert_refused("generated column plain", "public.person.ssn")
+    set_rules(pipeline, {"person.ssn": "hash", "*.email": "omit", "person.plain": "omit"})
+    assert_hashed(pipeline, "person")
+
+
+def test_a_mistyped_column_is_named_under_a_pattern_of_tables(pipeline: Pipeline) -> None:
+    assert (
+        "public.per*.SSN of source.columns names no column"
+        in hiding(pipeline, rule="per*.SSN").command("check").output
+    )
+
+
+def test_a_new_hash_leaves_no_value_in_the_statistics(pipeline: Pipeline) -> None:
+    pipeline.source.execute(PERSON + "update person set ssn = (select max(ssn) from person)")
+    pipeline.sync()
+    pipeline.target.execute("analyze person")
+    statistics = "select most_common_vals::text from pg_stats where tablename = 'person' and attname = 'ssn'"
+    assert SECRET in pipeline.target.value(statistics)
+    set_rules(pipeline, {"person.ssn": "hash"})
+    pipeline.once().assert_done()
+    assert SECRET not in pipeline.target.value(statistics)
+
+
+def test_the_types_of_an_omitted_column_are_not_needed(pipeline: Pipeline) -> None:
+    pipeline.source.execute(f"""
+        create extension hstore; create type illness as enum ('{SECRET}');
+        create type mood as enum ('fine'); create type pair as (first mood, second int);
+        create table visit (id int primary key, tags hstore, found illness, kept pair[]);
+    """)
+    set_rules(pipeline, {"visit.tags": "omit", "visit.found": "hash"})
+    pipeline.once().assert_done()
+    assert SECRET not in pipeline.target.dump()
