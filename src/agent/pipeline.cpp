@@ -60,7 +60,7 @@ class Inbox {
 void stop_unless_copy_mends(const TableError& error, const Settings& settings) {
   if (dynamic_cast<const OlderThanLogs*>(&error) != nullptr)
     throw Error(error.kind(), error.what(), error.fix());
-  if (!settings.keeps_history) return;
+  if (!settings.keeps_history || dynamic_cast<const NeedsCopy*>(&error) != nullptr) return;
   throw Error(ErrorKind::needs_operator, error.what(),
               std::format("{} To go on from a new copy, run `twincommit resync {}`.", error.fix(),
                           error.table().text()));

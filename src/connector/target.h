@@ -16,6 +16,12 @@
 
 namespace tc {
 
+/// Nothing is damaged, so a new copy is made unasked, even where the target keeps history.
+class NeedsCopy : public TableError {
+ public:
+  using TableError::TableError;
+};
+
 /// Takes the rows of one part of a snapshot, on one thread.
 class Loader {
  public:

@@ -128,13 +128,14 @@ def test_a_partition_is_not_deleted_in_part_from_a_log_that_lacks_rows(lab: Lab)
     lake = copied(lab, Kind.APPEND, PARTED)
     Deltalake(lake).delete("parted", "id = 1")
     lake.source.execute("drop table low")
-    lake.once().assert_refused("partition", "twincommit resync public.parted")
-    lake.command("resync", "public.parted").assert_done()
+    lake.source.execute("insert into parted values (12)")
+    lake.once().assert_done()
     # What is missing is now older than the last truncate.
     lake.source.execute("drop table high")
     lake.once().assert_done()
-    tail = [(row["_tc_op"], row["id"]) for row in in_order(lake.rows("parted"))[-3:]]
-    assert tail == [("truncate", None), ("snapshot", 11), ("delete", 11)]
+    tail = [(row["_tc_op"], row["id"]) for row in in_order(lake.rows("parted"))[3:]]
+    assert tail[:2] == [("insert", 12), ("truncate", None)]
+    assert sorted(tail[2:]) == [("delete", 11), ("delete", 12), ("snapshot", 11), ("snapshot", 12)]
 
 
 def test_a_log_that_was_emptied_goes_on(lab: Lab) -> None:

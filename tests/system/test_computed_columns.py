@@ -95,3 +95,32 @@ def test_values_that_a_new_type_has_left_stale_block_the_table(lab: Lab, target:
     pipeline.sync()
     pipeline.source.execute("update bill set note = 'seen'")
     pipeline.sync()
+
+
+def test_a_lake_takes_a_table_whose_stale_column_is_omitted_or_cannot_be_tested(lab: Lab) -> None:
+    lake = lab.lake(Kind.MERGE, lab.source(14))
+    lake.source.execute("""
+        create function one() returns int immutable language sql as 'select 1';
+        create function next(int) returns int immutable language sql as 'select $1 + one()';
+        create table bill (id int primary key, later int generated always as (next(id)) stored,
+            net int generated always as (id / 3.0) stored);
+        insert into bill values (1);
+        alter table bill alter net type numeric;
+    """)
+    lake.config["source"]["columns"] = {"public.bill.net": "omit"}
+    lake.once().assert_done()
+    assert lake.rows("bill") == [{"id": 1, "later": 2}]
+
+
+def test_values_that_are_alike_raise_no_alarm(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.source(14, "encoding 'SQL_ASCII' locale 'C' template template0"))
+    pipeline.source.execute(r"""
+        create collation own from "C";
+        create table square (id int primary key, side numeric, name text collate own, own_tableoid int,
+            area numeric generated always as (side ^ 2) stored,
+            sign text collate own generated always as (md5(name) || own_tableoid) stored);
+        insert into square values (1, 1.5, 'a', 1), (2, 1e10, E'\x81', 2);
+    """)
+    pipeline.once().assert_done()
+    pipeline.command("resync", "public.square").assert_done()
+    pipeline.command("verify").assert_done()

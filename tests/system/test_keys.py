@@ -40,12 +40,17 @@ def test_a_key_was_doubled_while_its_index_was_gone(lab: Lab, target: str, is_pa
     parts = "partition by range (place); create table rest partition of seat default"
     log_whole_rows = f"alter table {'rest' if is_partitioned else 'seat'} replica identity full;"
     pipeline.source.execute(f"""
-        create table seat (place int not null, guest text) {parts if is_partitioned else ""};
+        create table seat (place varchar(9) not null, guest text) {parts if is_partitioned else ""};
         {log_whole_rows} {index} insert into seat values (1, 'old');
     """)
     pipeline.sync()
     pipeline.source.execute("reindex table concurrently seat")
     pipeline.sync()
+    if not is_partitioned:
+        pipeline.source.execute(
+            "alter table seat alter place type varchar(20); grant select on seat to public"
+        )
+        pipeline.sync()
     pipeline.assert_copied_once()
     pipeline.source.execute(f"""
         drop index once; {log_whole_rows}

@@ -241,7 +241,7 @@ def test_a_range_keeps_its_order(pipeline: Pipeline) -> None:
     pipeline.sync()
 
 
-def test_an_enum_in_another_order_is_refused(pipeline: Pipeline) -> None:
+def test_an_enum_in_another_order_is_refused_if_values_go_by_it(pipeline: Pipeline) -> None:
     pipeline.source.execute(
         "create type level as enum ('high', 'low'); create table task (id level primary key)"
     )
@@ -250,6 +250,10 @@ def test_an_enum_in_another_order_is_refused(pipeline: Pipeline) -> None:
         alter type level rename to old; create type level as enum ('low', 'high');
         alter table task alter id type level using id::text::level;
     """)
+    outcome = pipeline.once()
+    outcome.assert_done()
+    assert "public.level has another order" in outcome.output
+    pipeline.source.execute("create type levels as range (subtype = level); alter table task add span levels")
     pipeline.once().assert_refused("public.level", "another order")
     pipeline.target.execute("drop table task; drop type level")
     pipeline.sync()

@@ -28,7 +28,13 @@ std::string output_text(std::string_view expression) {
 std::string computed_text(const Schema& schema) {
   std::vector<std::string> names;
   for (const Column& column : schema.computed) {
-    if (!column.is_virtual) names.push_back(identifier(column.name));
+    if (column.is_virtual) continue;
+    // Releases differ in the scale of some results, and encodings in what a padding counts.
+    const std::string name = identifier(column.name);
+    const bool is_padded = column.declared_type.starts_with("character(") && !column.shape.element;
+    names.push_back(column.kind == Kind::decimal ? std::format("trim_scale({})", name)
+                    : is_padded                  ? name + "::text"
+                                                 : name);
   }
   return std::format("ROW({})::text", absl::StrJoin(names, ", "));
 }

@@ -51,9 +51,7 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
   CASE t.typtype
     WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod)
     WHEN 'e' THEN 'ENUM'
-    WHEN 'r' THEN (SELECT format('RANGE (subtype = %s%s%s, multirange_type_name = %s)', rngsubtype::regtype,
-                     (SELECT format(', subtype_opclass = %s.%I', opcnamespace::regnamespace, opcname) FROM pg_opclass
-                      WHERE oid = rngsubopc AND NOT opcdefault),
+    WHEN 'r' THEN (SELECT format('RANGE (subtype = %s%s, multirange_type_name = %s)', rngsubtype::regtype,
                      ', collation = ' || nullif(nullif(rngcollation, 0), 100)::regcollation, rngmultitypid::regtype)
                    FROM pg_range WHERE rngtypid = t.oid)
     WHEN 'c' THEN (SELECT format('(%s)', string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)),
@@ -62,6 +60,8 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
   END AS structure,
   (SELECT t.typcollation::regcollation FROM pg_type WHERE oid = t.typbasetype AND typcollation <> t.typcollation)
     AS collation_name,
+  (SELECT format(', subtype_opclass = %s.%I', opcnamespace::regnamespace, opcname)
+   FROM pg_range JOIN pg_opclass c ON c.oid = rngsubopc WHERE rngtypid = t.oid AND NOT opcdefault) AS range_order,
   CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END || coalesce(
     (SELECT string_agg(format(' CONSTRAINT %I %s', c.conname, pg_get_constraintdef(c.oid)), '' ORDER BY c.conname)
      FROM pg_constraint c WHERE c.contypid = t.oid AND c.contype = 'c' AND c.convalidated AND NOT EXISTS
@@ -105,6 +105,7 @@ UserType describe(const Tuple& row) {
         absl::StrJoin(type.labels, ", ", [](std::string* to, const auto& label) { *to += literal(label); }));
   } else if (!type.structure.empty()) {
     type.create_statement = std::format("CREATE TYPE {} AS {}", type.name, type.structure);
+    type.create_statement.insert(type.create_statement.size() - 1, row.text("range_order"));
   }
   return type;
 }

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <roaring/roaring64map.hh>
 
+#include "connector/target.h"
 #include "io/crash_point.h"
 #include "io/log.h"
 #include "targets/lake/stored_rows.h"
@@ -233,12 +234,12 @@ void Draft::read_within(const Bounds& bounds, bool may_lack, const RowSink& sink
   const StoredRows rows(context_.store, folder_, schema_, std::move(files), context_.options.spill_dir,
                         &test);
   if (schema_.is_log() && !may_lack && has_gap_after(rows.last_truncate())) {
-    throw TableError(
+    throw NeedsCopy(
         schema_.source().name,
         std::format(
             "A partition of {} has gone, and rows that tell which keys it had were deleted from the lake.",
             schema_.source().name.text()),
-        "Keep the rows since the last truncate in the lake.");
+        "To spare it that, keep the rows since its last truncate.");
   }
   for (std::size_t part = 0; part < rows.parts(); ++part) rows.read(part, schema_.identity(), sink);
 } catch (const Error& error) {
@@ -251,6 +252,7 @@ TableError Draft::damaged(const Error& error) const {
 }
 
 bool Draft::has_gap_after(std::int64_t seq) {
+  if (schema_.source().may_lack_rows) return false;  // No copy could fill it.
   if (stamp_.whole_from_seq > seq + 1) find_last_gap();
   return stamp_.whole_from_seq > seq + 1;
 }

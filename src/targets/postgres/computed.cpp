@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <regex>
 
 #include "clients/postgres/copy_out.h"
 #include "clients/postgres/types.h"
 #include "targets/postgres/ddl.h"
+#include "targets/postgres/rescue.h"
 
 namespace tc::pgtarget {
 namespace {
@@ -14,12 +16,26 @@ namespace {
 /// As the server prints them. `~*` is also the end of ILIKE's operator. Patterns have classes such as \w.
 constexpr auto kUsesOfCase = std::to_array<std::string_view>(
     {"upper(", "lower(", "initcap(", "casefold(", "to_tsvector(", "regexp_", " ~ ", " !~ ", "~* "});
+constexpr auto kComparisons = std::to_array<std::string_view>(
+    {" < ", " <= ", " > ", " >= ", " = ", " <> ", "~~ ", "LEAST(", "GREATEST("});
 constexpr auto kUsesOfBytes = std::to_array<std::string_view>(
     {"md5(", "digest(", "hashtext", "octet_length(", "bit_length(", "ascii(", "::bytea"});
 constexpr std::string_view kOmit = "or omit that column in source.columns.";
 
 bool has_any(const std::string& expression, std::span<const std::string_view> uses) {
   return std::ranges::any_of(uses, [&](std::string_view use) { return expression.contains(use); });
+}
+
+bool goes_by_collation(const Column& generated) {
+  // A function of the user's has its schema before it.
+  static const std::regex own_function(R"(\."?[A-Za-z_][^ (]{0,63}\()");
+  return has_any(generated.expression, kUsesOfCase) || has_any(generated.expression, kComparisons) ||
+         std::regex_search(generated.expression, own_function);
+}
+
+bool has_same_bytes(std::string_view encoding, std::string_view other) {
+  return encoding == other || (encoding == "SQL_ASCII" && other == "UTF8") ||
+         (encoding == "UTF8" && other == "SQL_ASCII");
 }
 
 /// Empty if it is the database's.
@@ -35,12 +51,12 @@ std::optional<Finding> obstacle_in(pg::Connection& connection, const Schema& sch
   if (input.kind != Kind::text || input.declared_type.ends_with("range")) return std::nullopt;
   const std::string& expression = generated.expression;
   const std::string collation = collation_of(schema, input);
-  if (!collation.empty() && !has_collation(connection, collation)) {
+  if (!collation.empty() && goes_by_collation(generated) && !has_collation(connection, collation)) {
     return Finding{
         .cause = std::format("reads a text under the collation {}, which the target lacks.", collation),
         .fix = "Create that collation in the target"};
   }
-  if (has_any(expression, kUsesOfBytes) && schema.encoding != connection.server_encoding()) {
+  if (has_any(expression, kUsesOfBytes) && !has_same_bytes(schema.encoding, connection.server_encoding())) {
     return Finding{
         .cause = "depends on the bytes of a text, which the target encodes otherwise than the source.",
         .fix = "Use a target database with the source's encoding"};
@@ -57,15 +73,16 @@ std::optional<Finding> obstacle_in(pg::Connection& connection, const Schema& sch
 
 class CheckingLoader final : public Loader {
  public:
-  CheckingLoader(std::unique_ptr<Loader> inner, std::atomic<std::uint64_t>& sum)
-      : inner_(std::move(inner)), sum_(sum) {}
+  CheckingLoader(std::unique_ptr<Loader> inner, const Schema& schema, std::atomic<std::uint64_t>& sum)
+      : inner_(std::move(inner)), rescue_(schema), sum_(sum) {}
 
   void write(std::string_view rows) override {
     std::uint64_t sum = 0;
     while (!rows.empty()) {
       const Row row = split_row(rows, cells_);
       const std::string_view last = cells_.back().packed();
-      sum += pg::mixed(0, last);
+      // What is computed from a stand-in cannot be the source's.
+      if (rescue_.count({&row, 1}) == 0) sum += pg::mixed(0, last);
       begin_row(rest_, cells_.size() - 1);
       rest_.append(row.begin() + kRowHeaderBytes, last.begin());
       rows.remove_prefix(row.size());
@@ -78,6 +95,7 @@ class CheckingLoader final : public Loader {
 
  private:
   std::unique_ptr<Loader> inner_;
+  Rescue rescue_;
   std::atomic<std::uint64_t>& sum_;
   std::vector<Cell> cells_;
   std::string rest_;
@@ -85,16 +103,20 @@ class CheckingLoader final : public Loader {
 
 }  // namespace
 
-bool bears_on_computed(const Schema& schema, const Column& column) {
+bool changes_computed(const Schema& schema, const Column& column, std::string_view type,
+                      std::string_view collation) {
   return std::ranges::any_of(schema.computed, [&](const Column& generated) {
-    return generated.id == column.id || std::ranges::contains(generated.inputs, column.id);
+    const bool is_input = std::ranges::contains(generated.inputs, column.id);
+    return ((is_input || generated.id == column.id) && type != column.declared_type) ||
+           (is_input && collation != column.collation && goes_by_collation(generated));
   });
 }
 
 std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema) {
   for (const Column& generated : schema.computed) {
+    static const std::regex own_table(R"(\btableoid\b)");
     std::optional<Finding> found;
-    if (generated.expression.contains("tableoid"))
+    if (std::regex_search(generated.expression, own_table))
       found = {.cause = "reads tableoid, which is another in the target.", .fix = "Exclude the table"};
     for (const Column& input : schema.columns) {
       if (!found && std::ranges::contains(generated.inputs, input.id))
@@ -108,12 +130,14 @@ std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const S
   return std::nullopt;
 }
 
-std::unique_ptr<Loader> ComputedCheck::before(std::unique_ptr<Loader> loader) {
-  return std::make_unique<CheckingLoader>(std::move(loader), sum_);
+std::unique_ptr<Loader> ComputedCheck::before(std::unique_ptr<Loader> loader, const Schema& schema) {
+  return std::make_unique<CheckingLoader>(std::move(loader), schema, sum_);
 }
 
 void ComputedCheck::require_same(pg::Connection& connection, const Schema& schema,
-                                 const std::string& rows) const {
+                                 const TargetTable& table) const {
+  const std::string rows =
+      table.has_rescued ? std::format("{} WHERE {} IS NULL", table.only(), kRescuedColumn) : table.only();
   std::uint64_t sum = 0;
   pg::copy_out(connection, /*raw_text=*/false,
                std::format("SELECT {} FROM {}", pg::computed_text(schema), rows),

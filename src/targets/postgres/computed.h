@@ -9,11 +9,13 @@
 #include "clients/postgres/connection.h"
 #include "connector/finding.h"
 #include "connector/target.h"
+#include "targets/postgres/table.h"
 
 namespace tc::pgtarget {
 
-/// Whether the target computes that column, or another from it.
-[[nodiscard]] bool bears_on_computed(const Schema& schema, const Column& column);
+/// Whether a computed value may change if the target has that column in this type and collation.
+[[nodiscard]] bool changes_computed(const Schema& schema, const Column& column, std::string_view type,
+                                    std::string_view collation);
 
 /// Why the target would compute other values for some rows, as far as the schema tells.
 [[nodiscard]] std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema);
@@ -21,10 +23,11 @@ namespace tc::pgtarget {
 /// Compares the values that the target has computed in a copy with those that the source holds.
 class ComputedCheck {
  public:
-  /// Takes the last cell off each row, which is that of Snapshot::add_computed. This must outlive it.
-  [[nodiscard]] std::unique_ptr<Loader> before(std::unique_ptr<Loader> loader);
-  /// Once all is loaded. `rows` is what follows FROM. Throws TableError.
-  void require_same(pg::Connection& connection, const Schema& schema, const std::string& rows) const;
+  /// Takes the last cell off each row, which is that of Snapshot::add_computed. This and `schema` must
+  /// outlive it.
+  [[nodiscard]] std::unique_ptr<Loader> before(std::unique_ptr<Loader> loader, const Schema& schema);
+  /// Once all is loaded. Throws TableError.
+  void require_same(pg::Connection& connection, const Schema& schema, const TargetTable& table) const;
 
  private:
   /// Of a hash of each such cell.

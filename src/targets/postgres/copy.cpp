@@ -119,12 +119,13 @@ class TableCopy final : public Copy {
     } else {
       loader = std::make_unique<SharedLoader>(mutex_, *writer_, /*freeze=*/is_new());
     }
-    return schema_->stores_computed() ? computed_.before(std::move(loader)) : std::move(loader);
+    return schema_->stores_computed() ? computed_.before(std::move(loader), *schema_) : std::move(loader);
   }
 
   void finish_load() override {
     writer_->end_load();
-    if (schema_->stores_computed()) blaming(schema_->name, [&] { check_computed(); });
+    if (schema_->stores_computed())
+      blaming(schema_->name, [&] { computed_.require_same(*connection_, *schema_, describe()); });
     if (!is_new()) return;
     blaming(schema_->name, [&] {
       if (leaves_staging_) connection_->defer("BEGIN");
@@ -143,6 +144,10 @@ class TableCopy final : public Copy {
 
   void publish(const TableRecord& record) override {
     if (is_new()) move_into_place();
+    // Statistics can hold values that are now hidden.
+    if (placement_.way == Way::refill &&
+        !std::ranges::all_of(schema_->columns, &std::string::empty, &Column::treatment))
+      connection_->defer("ANALYZE " + table_.name);
     context_.store.save_copy(*connection_, context_.epoch, record, placement_.created);
     blaming(schema_->name, [&] { connection_->drain(); });
     try {
@@ -169,16 +174,6 @@ class TableCopy final : public Copy {
     std::optional<Finding> refusal = placement_.refusal;
     if (!refusal) refusal = create_prerequisites(*connection_, destination_, *schema_);
     if (refusal) throw TableError(schema_->name, refusal->cause, refusal->full_fix());
-  }
-
-  void check_computed() {
-    // What was computed from a stand-in cannot be the source's.
-    if (describe().has_rescued &&
-        !connection_
-             ->run(std::format("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1", table_.only(), kRescuedColumn))
-             .empty())
-      return;
-    computed_.require_same(*connection_, *schema_, table_.only());
   }
 
   /// Asks on another connection, for a commit whose reply did not come.

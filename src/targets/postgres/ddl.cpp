@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "io/log.h"
 #include "targets/postgres/columns.h"
 #include "targets/postgres/session.h"
 #include "targets/postgres/table.h"
@@ -70,7 +71,7 @@ void add_labels(pg::Connection& connection, const UserType& wanted, const UserTy
   }
 }
 
-std::optional<Finding> create_type(pg::Connection& connection, const UserType& type) {
+std::optional<Finding> create_type(pg::Connection& connection, const UserType& type, const Schema& schema) {
   const pg::Oid oid = connection.query("SELECT to_regtype($1)::oid AS oid", {type.name}).front().oid("oid");
   if (oid == 0) {
     if (!type.extension.empty()) return missing_extension(connection, type);
@@ -90,10 +91,17 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                                         present.structure, type.structure),
                    .fix = "Alter it to match, or drop it and the tables that use it from the target."};
   }
-  if (!has_same_order(type, present)) {
-    return Finding{.cause = std::format(
-                       "The labels of {} have another order in the target than in the source.", type.name),
-                   .fix = "Drop it and the tables that use it from the target."};
+  // Values go by how it sorts only in ranges and generated columns.
+  const auto is_range = [](const UserType& one) { return one.structure.starts_with("RANGE"); };
+  const bool sorts_alike = has_same_order(type, present) && (present.collation == type.collation ||
+                                                             !has_collation(connection, type.collation));
+  if (!sorts_alike) {
+    const Finding finding{
+        .cause = std::format("The type {} has another order or collation in the target than in the source.",
+                             type.name),
+        .fix = "Drop it and the tables that use it from the target."};
+    if (!schema.computed.empty() || std::ranges::any_of(schema.user_types, is_range)) return finding;
+    log::warning(finding.cause, {.table = schema.name.text(), .fix = finding.fix});
   }
   add_labels(connection, type, present);
   return std::nullopt;
@@ -137,7 +145,7 @@ std::optional<Finding> create_prerequisites(pg::Connection& connection, const Ta
   create_schema(connection, destination.schema);
   if (schema.dialect != pg::kDialect) return std::nullopt;
   for (const UserType& type : schema.user_types) {
-    if (auto finding = create_type(connection, type)) return finding;
+    if (auto finding = create_type(connection, type, schema)) return finding;
   }
   return std::nullopt;
 }

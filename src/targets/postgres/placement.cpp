@@ -8,12 +8,13 @@
 namespace tc::pgtarget {
 namespace {
 
-/// An index goes by them, so a table that keeps its collations could refuse the source's rows.
-bool has_other_collation(const Schema& before, const Schema& now) {
-  return std::ranges::any_of(now.columns, [&](const Column& column) {
-    const auto was = std::ranges::find(before.columns, column.name, &Column::name);
-    return was != before.columns.end() && was->collation != column.collation;
-  });
+/// A key that kept its collation could refuse the source's rows.
+std::vector<std::pair<std::size_t, std::string>> collated_key(const Schema& schema) {
+  std::vector<std::pair<std::size_t, std::string>> key;
+  key.reserve(schema.key.size());
+  for (const std::size_t at : schema.key)
+    key.emplace_back(at, schema.dialect == pg::kDialect ? schema.columns[at].collation : "");
+  return key;
 }
 
 }  // namespace
@@ -38,7 +39,15 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
 
   if (!existing) return {};
 
-  const std::optional<Claim> claim = StateStore(options).claim_on(connection, existing->oid);
+  const StateStore store(options);
+  const bool has_relatives = existing->is_partitioned || existing->is_partition;
+  if (const auto other = has_relatives ? store.claim_on_relative(connection, existing->oid) : std::nullopt) {
+    return refuse(std::format("that table shares its rows with the pipeline {}'s copy of {}, as one is a "
+                              "partition of the other.",
+                              other->pipeline, other->source.text()),
+                  "Detach that partition in the target, or change target.table.");
+  }
+  const std::optional<Claim> claim = store.claim_on(connection, existing->oid, schema.name);
   if (claim && (claim->pipeline != options.pipeline || claim->source != schema.name)) {
     return refuse(
         std::format("that table is the pipeline {}'s copy of {}.", claim->pipeline, claim->source.text()),
@@ -47,9 +56,9 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
   // The index of a longer key would serve, but its other columns could not be null.
   const auto had_other_key = [&] {
     if (claim->definition.empty()) return false;
-    const Schema before = Schema::parse(schema.name, claim->definition);
-    return before.key != schema.key ||
-           (schema.dialect == pg::kDialect && has_other_collation(before, schema));
+    Schema before = Schema::parse(schema.name, claim->definition);
+    before.dialect = schema.dialect;
+    return collated_key(before) != collated_key(schema);
   };
   if (claim && claim->created && claim->definition != schema.definition() &&
       (existing->misfit || !existing->has_same_columns || !existing->has_key_index || had_other_key())) {

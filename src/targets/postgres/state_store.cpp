@@ -225,10 +225,25 @@ void StateStore::save_copy(pg::Connection& connection, Epoch epoch, const TableR
                        pg::identifier(options_.destination(record.name)), created ? "t" : "f"});
 }
 
-std::optional<Claim> StateStore::claim_on(pg::Connection& connection, pg::Oid relation) const {
+std::optional<Claim> StateStore::claim_on(pg::Connection& connection, pg::Oid relation,
+                                          const TableName& source) const {
   if (!exists(connection)) return std::nullopt;
-  return claim_of(connection.query(std::format("SELECT * FROM {} WHERE relation = $1::oid", tables_),
-                                   {std::to_string(relation)}));
+  // That of a table that was dropped keeps its OID through a dump, and another table may then have that.
+  return claim_of(
+      connection.query(std::format("SELECT * FROM {} WHERE relation = $1::oid "
+                                   "ORDER BY (pipeline, source_schema, source_table) <> ($2, $3, $4)",
+                                   tables_),
+                       {std::to_string(relation), options_.pipeline, source.schema, source.table}));
+}
+
+std::optional<Claim> StateStore::claim_on_relative(pg::Connection& connection, pg::Oid relation) const {
+  if (!exists(connection)) return std::nullopt;
+  return claim_of(connection.query(
+      std::format("SELECT * FROM {} WHERE relation <> $1::oid AND state <> 'dropped' AND relation IN "
+                  "(SELECT relid FROM pg_partition_ancestors($1::oid) UNION SELECT relid FROM "
+                  "pg_partition_tree($1::oid))",
+                  tables_),
+      {std::to_string(relation)}));
 }
 
 std::vector<std::optional<Claim>> StateStore::own_claims(pg::Connection& connection,

@@ -57,7 +57,11 @@ class StateStore {
   void save(pg::Connection& connection, const TableRecord& record) const;
   void save_copy(pg::Connection& connection, Epoch epoch, const TableRecord& record, bool created) const;
 
-  [[nodiscard]] std::optional<Claim> claim_on(pg::Connection& connection, pg::Oid relation) const;
+  /// Of several, this pipeline's for `source`.
+  [[nodiscard]] std::optional<Claim> claim_on(pg::Connection& connection, pg::Oid relation,
+                                              const TableName& source) const;
+  /// On one of its partitions, or on a table that it is a partition of.
+  [[nodiscard]] std::optional<Claim> claim_on_relative(pg::Connection& connection, pg::Oid relation) const;
   /// For each source table, nothing unless its destination is this pipeline's copy of it.
   [[nodiscard]] std::vector<std::optional<Claim>> own_claims(pg::Connection& connection,
                                                              std::span<const TableName> sources) const;

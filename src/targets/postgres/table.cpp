@@ -16,8 +16,17 @@ constexpr std::string_view kNamedTable =
     "(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE n.nspname = $1 AND c.relname = $2)";
 
+// Of `c`. A new type that could change a value rewrites a table, but a partitioned one has no file.
+constexpr std::string_view kStamp = R"sql(concat(c.oid, ' ', c.xmin,
+  CASE WHEN c.relhastriggers THEN ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = c.oid ORDER BY tgname) END,
+  CASE WHEN c.relhasrules THEN ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = c.oid ORDER BY rulename) END,
+  CASE WHEN c.relkind = 'p' THEN ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum) END))sql";
+
 constexpr std::string_view kTableQuery = R"sql(
-SELECT c.oid, c.relkind, c.relpersistence, c.relrowsecurity AND row_security_active(c.oid) AS hides_rows,
+SELECT c.oid, c.relkind, c.relispartition, c.relpersistence, {} AS stamp,
+  c.relkind = 'p' AND EXISTS (SELECT FROM pg_partition_tree(c.oid) JOIN pg_class leaf ON leaf.oid = relid
+    WHERE isleaf AND (leaf.relkind <> 'r' OR leaf.relpersistence <> 'p')) AS has_unlogged_part,
+  c.relrowsecurity AND row_security_active(c.oid) AS hides_rows,
   has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT')
     AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE') AS may_write,
   current_setting('session_replication_role') = 'replica' AS is_replica,
@@ -50,6 +59,11 @@ std::optional<Finding> access_misfit(const pg::Tuple& row, const TargetTable& ta
     return Finding{.cause = "that table is unlogged, so a crash would empty it.",
                    .fix = "Make it a logged table:",
                    .statements = {std::format("ALTER TABLE {} SET LOGGED", table.name)}};
+  }
+  if (row.flag("has_unlogged_part")) {
+    return Finding{
+        .cause = "that table has an unlogged or foreign partition, so a crash could lose its rows.",
+        .fix = "Make each partition a logged table."};
   }
   if (!row.flag("may_write")) {
     return Finding{
@@ -100,6 +114,14 @@ std::optional<Finding> column_misfit(const Schema& schema, const Column& column,
   return std::nullopt;
 }
 
+void compare_computing(const Schema& schema, const Column& column, const pg::Tuple& row, TargetTable& table) {
+  if (!row.is_null("expression") && row.text("expression") != column.expression)
+    table.other_expression = column.name;
+  if (!schema.computed.empty() &&
+      changes_computed(schema, column, row.text("declared"), row.text("collation_name")))
+    table.other_operand = column.name;
+}
+
 /// Returns the attribute numbers of the key.
 std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& types,
                                    const pg::Result& result, const Schema& schema, TargetTable& table) {
@@ -120,13 +142,8 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
       table.misfit = column_misfit(schema, column, list == &schema.computed, node ? &node.mapped() : nullptr);
       if (table.misfit) return {};
       const pg::Tuple& row = node.mapped();
-      if (!row.is_null("expression") && row.text("expression") != column.expression)
-        table.other_expression = column.name;
-      const bool has_same_type = row.text("declared") == wanted_type(schema, column);
-      has_same_types = has_same_types && has_same_type;
-      if (bears_on_computed(schema, column) &&
-          (!has_same_type || row.text("collation_name") != column.collation))
-        table.other_operand = column.name;
+      compare_computing(schema, column, row, table);
+      has_same_types = has_same_types && row.text("declared") == wanted_type(schema, column);
       if (list == &schema.computed) continue;
       const pg::Oid type = row.oid("atttypid");
       numbers.push_back(row.oid("attnum"));
@@ -175,7 +192,7 @@ void describe_indexes(const pg::Result& result, const std::set<pg::Oid>& key, Ta
 
 std::vector<std::optional<TargetTable>> describe_tables(pg::Connection& connection, pg::TypeCatalog& types,
                                                         std::span<const Destination> destinations) {
-  const std::array sql{std::format(kTableQuery, kNamedTable), std::format(kColumnsQuery, kNamedTable),
+  const std::array sql{std::format(kTableQuery, kStamp, kNamedTable), std::format(kColumnsQuery, kNamedTable),
                        std::format(kIndexesQuery, kNamedTable)};
   std::vector<pg::Query> queries;
   for (const Destination& each : destinations) {
@@ -191,7 +208,9 @@ std::vector<std::optional<TargetTable>> describe_tables(pg::Connection& connecti
     const pg::Tuple row = results[0].front();
     TargetTable& table = found.emplace(TargetTable{.oid = row.oid("oid"),
                                                    .name = pg::identifier(each.name),
-                                                   .is_partitioned = row.text("relkind") == "p"});
+                                                   .stamp = row.text("stamp"),
+                                                   .is_partitioned = row.text("relkind") == "p",
+                                                   .is_partition = row.flag("relispartition")});
     table.misfit = access_misfit(row, table, pg::identifier(connection.role()));
     table.is_readable = !table.misfit;
     if (!table.misfit)
@@ -203,6 +222,25 @@ std::vector<std::optional<TargetTable>> describe_tables(pg::Connection& connecti
     }
   }
   return tables;
+}
+
+std::vector<std::size_t> find_altered(pg::Connection& connection,
+                                      std::span<const TargetTable* const> tables) {
+  static const std::string sql = std::format(
+      "SELECT n FROM unnest($1::text[], $2::text[]) WITH ORDINALITY u (name, stamp, n) "
+      "WHERE stamp IS DISTINCT FROM (SELECT {} FROM pg_class c WHERE c.oid = to_regclass(name))",
+      kStamp);
+  std::vector<std::string> names;
+  std::vector<std::string> stamps;
+  for (const TargetTable* table : tables) {
+    names.push_back(table->name);
+    stamps.push_back(table->stamp);
+  }
+  const std::vector<pg::Result> results =
+      connection.query_all({{.sql = sql, .parameters = {pg::array_text(names), pg::array_text(stamps)}}});
+  std::vector<std::size_t> altered;
+  for (const pg::Tuple row : results.front().tuples()) altered.push_back(row.oid("n") - 1);
+  return altered;
 }
 
 std::optional<TargetTable> describe_table(pg::Connection& connection, pg::TypeCatalog& types,

@@ -34,7 +34,10 @@ struct TargetTable {
   pg::Oid oid = 0;
   /// Quoted and qualified.
   std::string name;
+  /// Changes with whatever could change what is written to it.
+  std::string stamp;
   bool is_partitioned = false;
+  bool is_partition = false;
   /// It is a table, and we see all its rows.
   bool is_readable = false;
   /// One for each column of the schema, unless there is a misfit.
@@ -79,5 +82,9 @@ constexpr std::ptrdiff_t kTablesDescribedAtOnce = 250;
 /// In one round trip, and one more for each that brings new types.
 [[nodiscard]] std::vector<std::optional<TargetTable>> describe_tables(
     pg::Connection& connection, pg::TypeCatalog& types, std::span<const Destination> destinations);
+
+/// The places of those whose name may no longer lead to such a table. It goes with what is enqueued.
+[[nodiscard]] std::vector<std::size_t> find_altered(pg::Connection& connection,
+                                                    std::span<const TargetTable* const> tables);
 
 }  // namespace tc::pgtarget

@@ -19,6 +19,7 @@ class TableWriter {
   TableWriter(const TableWriter&) = delete;
   TableWriter& operator=(const TableWriter&) = delete;
 
+  [[nodiscard]] const TargetTable& table() const { return table_; }
   /// Whether `load` can take columns in their native form.
   [[nodiscard]] bool takes_native() const;
   /// Adds a run of packed rows, with native columns if it takes them. The connection is busy until

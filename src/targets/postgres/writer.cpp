@@ -80,15 +80,19 @@ class PostgresWriter final : public Writer {
   void write(std::span<const TableRun> runs) override {
     begin();
     for (const auto some : runs | std::views::chunk(kTablesDescribedAtOnce)) make_table_writers(some);
-    for (const TableRun& run : runs) tables_.at(run.schema->name)->apply(run.records);
+    for (const TableRun& run : runs) {
+      tables_.at(run.schema->name)->apply(run.records);
+      written_[run.schema->name] = run.schema;
+    }
   }
 
   void commit(const Checkpoint& checkpoint, std::span<const TableRecord> changed) override {
     begin();
     store_.save(*connection_, epoch_, checkpoint);
+    for (const TableRecord& record : changed) store_.save(*connection_, record);
+    require_written_fit();
+    // A new copy can change the table. Its record is saved before that, since it is not streaming then.
     for (const TableRecord& record : changed) {
-      store_.save(*connection_, record);
-      // A new copy can change the table. Its record is saved before that, since it is not streaming then.
       if (record.state != TableState::streaming) tables_.erase(record.name);
     }
     // Every count of rows is checked before the commit is sent.
@@ -169,6 +173,22 @@ class PostgresWriter final : public Writer {
     if (!std::exchange(in_transaction_, true)) connection_->defer("BEGIN");
   }
 
+  /// Before a commit, whose locks then keep the tables as they are. Users may have altered one since it was
+  /// described.
+  void require_written_fit() {
+    if (written_.empty()) return;
+    const auto schemas = std::exchange(written_, {}) | std::views::values | std::ranges::to<std::vector>();
+    std::vector<const TargetTable*> tables;
+    tables.reserve(schemas.size());
+    for (const SchemaPtr& schema : schemas) tables.push_back(&tables_.at(schema->name)->table());
+    std::vector<TableRun> altered;
+    for (const std::size_t at : find_altered(*connection_, tables)) {
+      tables_.erase(schemas[at]->name);
+      altered.push_back({.schema = schemas[at]});
+    }
+    for (const auto some : altered | std::views::chunk(kTablesDescribedAtOnce)) make_table_writers(some);
+  }
+
   /// For the tables that have none yet.
   void make_table_writers(std::span<const TableRun> runs) {
     std::vector<SchemaPtr> schemas;
@@ -214,6 +234,8 @@ class PostgresWriter final : public Writer {
   pg::TypeCatalog types_;
   std::atomic<std::uint64_t> rescued_values_ = 0;
   std::map<TableName, std::unique_ptr<TableWriter>> tables_;
+  /// In the open transaction.
+  std::map<TableName, SchemaPtr> written_;
 };
 
 }  // namespace

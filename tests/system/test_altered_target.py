@@ -1,0 +1,79 @@
+"""What users do to a PostgreSQL target's tables changes no row without a word."""
+
+import pytest
+
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.waiting import wait_until
+
+TRIGGER = """
+    create function spoil() returns trigger language plpgsql as 'begin new.price = 0; return new; end';
+    create trigger spoil before insert on bill for each row execute function spoil();
+"""
+EVENTS = """
+    create table event (id int primary key) partition by range (id);
+    create table early partition of event for values from (0) to (10);
+    create table late partition of event for values from (10) to (20);
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("alter table bill alter price type numeric(10,1)", "may not hold every value"),
+        (TRIGGER + "alter table bill enable always trigger spoil", "enabled ALWAYS"),
+        (TRIGGER, "may not keep them from firing"),
+        ("alter table bill set unlogged", "unlogged"),
+        ("alter table bill rename to old; create table bill (like old including all)", "is gone"),
+        ("grant select on bill to public", None),
+    ],
+)
+def test_a_table_is_altered_during_a_run(pipeline: Pipeline, change: str, cause: str | None) -> None:
+    role = pipeline.target.create_role()
+    pipeline.target.execute(f"""
+        grant create on database {pipeline.target.name} to {role}; grant all on schema public to {role};
+        alter default privileges grant all on tables to {role};
+    """)
+    pipeline.log_in_as("target", role)
+    pipeline.source.execute("create table bill (id int primary key, price numeric(10,4))")
+    instance = pipeline.stream()
+    pipeline.source.execute("insert into bill values (1, 1)")
+    pipeline.wait_equal(instance)
+    pipeline.target.execute(change)
+    pipeline.source.execute("insert into bill values (2, 1.2345)")
+    if cause:
+        wait_until(lambda: cause in instance.log(), "the change is noticed")
+        assert pipeline.target.value("select count(*) from bill where id = 2 and price <> 1.2345") == 0
+    else:
+        pipeline.wait_equal(instance)
+        pipeline.assert_copied_once()
+
+
+def test_a_detached_partition_is_not_copied_into_its_former_table(pipeline: Pipeline) -> None:
+    pipeline.source.execute(EVENTS + "insert into event values (1), (11)")
+    pipeline.target.execute(EVENTS)
+    pipeline.once().assert_done()
+    pipeline.source.execute("alter table event detach partition early")
+    pipeline.once().assert_refused("public.early", "Detach that partition")
+    assert pipeline.target.column("table event") == [11]
+    pipeline.target.execute("alter table event detach partition early")
+    pipeline.once().assert_done()
+    assert pipeline.target.column("table early") == [1]
+
+
+def test_an_unlogged_partition_is_refused(pipeline: Pipeline) -> None:
+    pipeline.source.execute(EVENTS)
+    pipeline.target.execute(EVENTS + "alter table late set unlogged")
+    pipeline.once().assert_refused("public.event", "unlogged or foreign partition")
+
+
+def test_a_claim_that_a_restore_has_moved_blocks_no_other_table(pipeline: Pipeline) -> None:
+    pipeline.source.execute("create table gone (id int primary key); create table kept (id int primary key)")
+    pipeline.sync()
+    pipeline.source.execute("drop table gone")
+    pipeline.once().assert_done()
+    # As when the OID of a dropped table is given to another.
+    pipeline.target.execute("""
+        drop table gone; update twincommit.tables set relation = 'kept' where source_table = 'gone';
+        update twincommit.tables set reason = reason where source_table = 'kept';
+    """)
+    pipeline.command("resync", "public.kept").assert_done()
