@@ -23,9 +23,10 @@ struct SourceTable {
   std::string identity;
   /// Within which identities and the ids of columns hold, as a restored dump has others. May be empty.
   std::string database;
-  /// The identities that its partitions would have as tables of their own, and those of tables that inherit
-  /// from it.
+  /// The identities that its partitions would have as tables of their own.
   std::vector<std::string> partitions;
+  /// Those of the tables that inherit its columns, at any remove.
+  std::vector<std::string> children;
   /// Why the table cannot be captured.
   std::optional<Finding> problem;
   /// To be stored, and given back at the next start.

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.waiting import wait_until
 
@@ -77,3 +78,21 @@ def test_a_claim_that_a_restore_has_moved_blocks_no_other_table(pipeline: Pipeli
         update twincommit.tables set reason = reason where source_table = 'kept';
     """)
     pipeline.command("resync", "public.kept").assert_done()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [("set expression as (id * 3)", "another expression"), ("drop expression", "is not generated")],
+)
+def test_a_generated_column_is_altered_during_a_run(lab: Lab, change: str, cause: str) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.source.execute(
+        "create table bill (id int primary key, twice int generated always as (id * 2) stored)"
+    )
+    instance = pipeline.stream()
+    pipeline.source.execute("insert into bill values (0)")
+    pipeline.wait_equal(instance)
+    pipeline.target.execute(f"alter table bill alter twice {change}")
+    pipeline.source.execute("insert into bill values (5)")
+    wait_until(lambda: cause in instance.log(), "the change is noticed")
+    assert pipeline.target.rows("table bill") == [(0, 0)]

@@ -126,8 +126,45 @@ def test_the_types_of_an_omitted_column_are_not_needed(pipeline: Pipeline) -> No
     pipeline.source.execute(f"""
         create extension hstore; create type illness as enum ('{SECRET}');
         create type mood as enum ('fine'); create type pair as (first mood, second int);
-        create table visit (id int primary key, tags hstore, found illness, kept pair[]);
+        create extension citext; create type words as range (subtype = citext);
+        create type moods as range (subtype = mood, multirange_type_name = spells);
+        create table visit (id int primary key, tags hstore, found illness, kept pair[],
+            span words, lately spells);
     """)
-    set_rules(pipeline, {"visit.tags": "omit", "visit.found": "hash"})
+    set_rules(pipeline, {"visit.tags": "omit", "visit.found": "hash", "visit.span": "omit"})
     pipeline.once().assert_done()
     assert SECRET not in pipeline.target.dump()
+
+
+def test_a_child_keeps_its_own_rules_and_takes_only_those_that_hide(pipeline: Pipeline) -> None:
+    pipeline.source.execute(
+        PERSON
+        + """
+        create table clerk (primary key (id)) inherits (person); insert into clerk select * from only person;
+    """
+    )
+    rules = {
+        "clerk.ssn": "omit",
+        "person.ssn": "hash",
+        "person.email": "omit",
+        "person.n": "text",
+        "clerk*.id": "text",
+    }
+    set_rules(pipeline, rules)
+    for _ in range(2):
+        assert_hashed(pipeline, "person")
+    assert pipeline.target.rows("table clerk order by id") == [("1", 0), ("2", 0)]
+    pipeline.config["source"]["exclude"] = ["public.clerk"]
+    pipeline.source.execute(
+        "alter table person drop email; create table boss (primary key (id)) inherits (person)"
+    )
+    assert_hashed(pipeline, "person")
+    assert pipeline.target.column("select id from person order by id") == [1, 2]
+
+
+def test_a_table_is_blocked_if_the_hidden_column_of_its_partition_was_renamed(pipeline: Pipeline) -> None:
+    assert_hashed(hiding(pipeline), "person")
+    pipeline.source.execute("alter table person rename ssn to tax_id;" + PEOPLE)
+    pipeline.once().assert_refused("public.person.ssn", "public.people")
+    set_rules(pipeline, {"people.tax_id": "hash", "*.email": "omit"})
+    assert_hashed(pipeline, "people", "tax_id")

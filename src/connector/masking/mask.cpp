@@ -41,8 +41,12 @@ void drop_unused_types(Schema& schema) {
   }
   std::vector<UserType> kept;
   for (UserType& type : schema.user_types | std::views::reverse) {
-    // A multirange has another name than its range.
-    if (!used.contains(type.name) && !type.structure.starts_with("RANGE")) continue;
+    // The structure of a range ends with the name of its multirange.
+    const std::string& structure = type.structure;
+    const std::size_t last = structure.rfind(" = ") + 3;
+    const bool has_used_multirange =
+        structure.starts_with("RANGE") && used.contains(structure.substr(last, structure.size() - last - 1));
+    if (!used.contains(type.name) && !has_used_multirange) continue;
     used += type.structure;
     kept.push_back(std::move(type));
   }
@@ -110,7 +114,7 @@ void Mask::check(const Column& column, const ColumnRule& rule, bool is_key, cons
 void Mask::check_inputs(const Column& generated, const std::map<std::uint32_t, const ColumnRule*>& chosen) {
   for (const std::uint32_t input : generated.inputs) {
     const auto rule = chosen.find(input);
-    if (rule == chosen.end() || rule->second->action > Action::hash) continue;
+    if (rule == chosen.end() || !rule->second->hides()) continue;
     problem_ = {.cause = std::format(
                     "The generated column {} of {} could show what the entry {} of source.columns hides.",
                     generated.name, source_->name.text(), rule->second->pattern),

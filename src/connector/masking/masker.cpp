@@ -51,6 +51,11 @@ void Masker::recall(std::string& lineage) {
                        .database = memory.value("database", ""),
                        .name = {.schema = memory.value("schema", ""), .table = memory.value("name", "")},
                        .patterns = memory.value("last_names", Patterns())});
+  Memory& last = recalled_.back();
+  for (const std::string& pattern : last.matched | std::views::values) {
+    // An older one has only the names in its patterns.
+    if (!memory.contains("last_names")) last.patterns[pattern.substr(pattern.rfind('.') + 1)] = pattern;
+  }
   lineage.resize(at);
 }
 
@@ -91,13 +96,24 @@ void Masker::remember(std::span<const SourceTable> tables) {
   }
 }
 
-void Masker::match(const Patterns& patterns, const SourceTable& table) {
+std::string Masker::match(const Patterns& patterns, const SourceTable& table) {
+  auto& matched = matched_[table.identity];
+  const auto holds = [&](const std::string& pattern) {
+    return std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern);
+  };
+  auto met = matched | std::views::values | std::ranges::to<std::set>();
   for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
     for (const Column& column : *columns) {
-      if (patterns.contains(column.name))
-        matched_[table.identity].emplace(column.id, patterns.at(column.name));
+      const auto found = patterns.find(column.name);
+      if (found == patterns.end() || !holds(found->second)) continue;
+      met.insert(found->second);
+      if (!matched.contains(column.id) || !holds(matched.at(column.id))) matched[column.id] = found->second;
     }
   }
+  for (const std::string& pattern : patterns | std::views::values) {
+    if (holds(pattern) && !has_wildcard(pattern) && !met.contains(pattern)) return pattern;
+  }
+  return {};
 }
 
 // It may take more for masked than is.
@@ -135,53 +151,72 @@ IsMasked Masker::is_masked() const {
 
 std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable> tables) {
   remember(tables);
-  // Those that are tables of their own are no partitions.
-  for (const SourceTable& table : tables) last_patterns_.erase(table.identity);
   // A table comes after those that it takes rules from, whose columns may have new names.
   std::map<std::string, std::size_t> ancestors;
   for (const Bequest& bequest : bequests_ | std::views::values) {
     for (const std::string& heir : bequest.partitions) ++ancestors[heir];
   }
   for (const SourceTable& table : tables) {
-    for (const std::string& heir : table.partitions) ++ancestors[heir];
+    for (const std::string& child : table.children) ++ancestors[child];
   }
   auto order = std::views::iota(std::size_t{0}, tables.size()) | std::ranges::to<std::vector>();
   std::ranges::stable_sort(order, {}, [&](std::size_t at) { return ancestors[tables[at].identity]; });
 
   std::vector<std::shared_ptr<const Mask>> masks(tables.size());
+  std::map<std::string, Patterns> inherited;
   for (const std::size_t at : order) {
     SourceTable& table = tables[at];
+    if (inherited.contains(table.identity)) match(inherited.at(table.identity), table);
     const std::optional<Finding> problem = ancestors[table.identity] > 0 ? inherit(table) : std::nullopt;
     if (!table.problem) table.problem = problem;
     masks[at] = mask(table);
+    if (table.children.empty()) continue;
+    for (const auto& entry : last_patterns_[table.identity]) {
+      const ColumnRule* rule = successor_of(entry.second);
+      if (rule == nullptr || !rule->hides()) continue;
+      for (const std::string& child : table.children) inherited[child].insert(entry);
+    }
   }
   return masks;
 }
 
 std::optional<Finding> Masker::inherit(const SourceTable& table) {
-  std::optional<Finding> problem;
   for (const Bequest& bequest : bequests_ | std::views::values) {
     if (!bequest.partitions.contains(table.identity)) continue;
-    match(bequest.patterns, table);
-    for (const std::string& pattern : bequest.patterns | std::views::values) {
-      if (std::ranges::contains(matched_[table.identity] | std::views::values, pattern) ||
-          !std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern) || has_wildcard(pattern))
-        continue;
-      problem = {.cause = std::format(
-                     "{} was a partition or child of a table to which the entry {} of source.columns "
-                     "applies, and has no column of that name.",
-                     table.schema->name.text(), pattern),
-                 .fix = "Give that column its name back, or add the table to source.exclude."};
-    }
+    const std::string unmet = match(bequest.patterns, table);
+    if (unmet.empty()) continue;
+    return Finding{
+        .cause = std::format("{} was a partition of a table to which the entry {} of source.columns "
+                             "applies, and has no column of that name.",
+                             table.schema->name.text(), unmet),
+        .fix = "Give that column its name back, or add the table to source.exclude."};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> Masker::adopt(const SourceTable& table) {
+  std::optional<Finding> problem;
+  for (const std::string& partition : table.partitions) {
+    if (!last_patterns_.contains(partition)) continue;
+    Patterns hiding = last_patterns_.at(partition);
+    std::erase_if(hiding, [&](const auto& entry) {
+      const ColumnRule* rule = successor_of(entry.second);
+      return rule == nullptr || !rule->hides();
+    });
+    const std::string unmet = match(hiding, table);
+    if (unmet.empty()) continue;
+    problem = {
+        .cause = std::format(
+            "The entry {} of source.columns applied to a partition of {}, which has no column of that name.",
+            unmet, table.schema->name.text()),
+        .fix = "Replace the entry with one for that table."};
   }
   return problem;
 }
 
 std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   const Schema& schema = *table.schema;
-  for (const std::string& partition : table.partitions) {
-    if (last_patterns_.contains(partition)) match(last_patterns_.at(partition), table);
-  }
+  problems_[schema.name] = adopt(table);
   auto& matched = matched_[table.identity];
   std::map<std::uint32_t, const ColumnRule*> chosen;
   for (const auto* columns : {&schema.columns, &schema.computed}) {
@@ -229,6 +264,7 @@ std::string Masker::memory_text(const SourceTable& table, const Schema& schema) 
 std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
   std::shared_ptr<const Mask>& mask = masks_[table.schema->name];
   if (!mask || mask->source() != table.schema) mask = make_mask(table);
+  if (!table.problem) table.problem = problems_.at(table.schema->name);
   if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
   table.has_history = mask->shows_past() || table.doubted.empty();
   table.schema = mask->result();

@@ -29,7 +29,7 @@ class Masker {
   /// By the name of a column: the pattern of its rule.
   using Patterns = std::map<std::string, std::string>;
 
-  /// What a table passes on to a partition that is detached from it, or to a table that inherits from it.
+  /// What a table passes on to a partition that is detached from it.
   struct Bequest {
     std::set<std::string> partitions;
     /// By each name that a masked column has had.
@@ -52,14 +52,16 @@ class Masker {
   void remember(std::span<const SourceTable> tables);
   /// The rule that now stands for one of an earlier start: the same, or one that covers it. Else null.
   [[nodiscard]] const ColumnRule* successor_of(const std::string& pattern) const;
-  /// Gives the table's columns the rules that go by their names.
-  void match(const Patterns& patterns, const SourceTable& table);
+  /// Gives the table's columns the rules that go by their names. Returns one that should have found a column
+  /// and has not, or else nothing.
+  std::string match(const Patterns& patterns, const SourceTable& table);
   std::shared_ptr<const Mask> mask(SourceTable& table);
   [[nodiscard]] std::shared_ptr<const Mask> make_mask(const SourceTable& table);
   [[nodiscard]] std::string memory_text(const SourceTable& table, const Schema& schema);
-  /// Takes the rules of each table that it descends or descended from. Returns why it cannot have all of
-  /// them, if it cannot.
+  /// Takes the rules of the tables that it was a partition of. Returns why it cannot, if it cannot.
   std::optional<Finding> inherit(const SourceTable& table);
+  /// Likewise, those that its partitions had as tables of their own.
+  std::optional<Finding> adopt(const SourceTable& table);
   /// Why the table cannot go on, if a rule names it and none of its columns.
   [[nodiscard]] std::optional<Finding> mistyped_rule(const SourceTable& table) const;
 
@@ -68,9 +70,11 @@ class Masker {
   std::map<std::string, std::map<std::uint32_t, std::string>> matched_;
   std::map<std::string, Bequest> bequests_;
   std::vector<Memory> recalled_;
-  /// By identity: for the table that one may have become a partition of.
+  /// By identity: for its children, and for a table that it may become a partition of.
   std::map<std::string, Patterns> last_patterns_;
   std::map<TableName, std::shared_ptr<const Mask>> masks_;
+  /// Those of `adopt`, which last as long as the masks.
+  std::map<TableName, std::optional<Finding>> problems_;
 };
 
 }  // namespace tc

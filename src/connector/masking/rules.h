@@ -20,6 +20,7 @@ struct ColumnRule {
   /// See `matches`.
   bool takes_any_case = false;
 
+  [[nodiscard]] bool hides() const { return action <= Action::hash; }
   [[nodiscard]] bool names(const TableName& table, std::string_view column) const {
     return matches(pattern,
                    {.schema = table.schema, .table = std::string(table.table).append(".").append(column)},

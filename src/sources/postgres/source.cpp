@@ -26,9 +26,13 @@ class PostgresSource final : public Source {
           .findings = check_server(connection, options_, catalog, !slot_state),
           .database_identity =
               connection.run(std::format("SELECT {} AS id", pg::kDatabaseIdentity)).front().text("id")};
+      std::string database;
       if (std::ranges::all_of(report.findings, &Finding::is_warning)) {
         try {
           Walsender walsender(options_.endpoint, stop);
+          if (stored)
+            database =
+                Resume{.system = walsender.identify().identifier, .database = slot.database()}.source();
           if (stored && !stored->checkpoint.resume.empty()) {
             slot.require_no_gap(connection, walsender, *stored, /*may_be_ahead=*/stored->is_owned);
             require_same_publication(options_, catalog.publication,
@@ -46,10 +50,8 @@ class PostgresSource final : public Source {
       }
       report.findings.append_range(catalog.findings);
       for (const ChosenTable& table : catalog.tables) {
-        report.tables.push_back({.schema = std::make_shared<const Schema>(table.schema),
-                                 .identity = table.identity(),
-                                 .partitions = table.descendants,
-                                 .problem = table.any_problem()});
+        report.tables.push_back(table.reported(database));
+        report.tables.back().schema = std::make_shared<const Schema>(table.schema);
       }
       return report;
     });

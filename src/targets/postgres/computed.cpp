@@ -112,6 +112,15 @@ bool changes_computed(const Schema& schema, const Column& column, std::string_vi
   });
 }
 
+bool computes_by_order(const Schema& schema, const UserType& type) {
+  return std::ranges::any_of(schema.computed, [&](const Column& generated) {
+    const auto is_such_input = [&](const Column& column) {
+      return std::ranges::contains(generated.inputs, column.id) && column.declared_type.contains(type.name);
+    };
+    return goes_by_collation(generated) && std::ranges::any_of(schema.columns, is_such_input);
+  });
+}
+
 std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema) {
   for (const Column& generated : schema.computed) {
     static const std::regex own_table(R"(\btableoid\b)");

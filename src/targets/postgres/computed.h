@@ -17,6 +17,9 @@ namespace tc::pgtarget {
 [[nodiscard]] bool changes_computed(const Schema& schema, const Column& column, std::string_view type,
                                     std::string_view collation);
 
+/// Whether a computed value may depend on how that type sorts.
+[[nodiscard]] bool computes_by_order(const Schema& schema, const UserType& type);
+
 /// Why the target would compute other values for some rows, as far as the schema tells.
 [[nodiscard]] std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema);
 

@@ -10,6 +10,7 @@
 
 #include "io/log.h"
 #include "targets/postgres/columns.h"
+#include "targets/postgres/computed.h"
 #include "targets/postgres/session.h"
 #include "targets/postgres/table.h"
 
@@ -61,6 +62,12 @@ bool has_same_order(const UserType& one, const UserType& other) {
   return shared(one, other) == shared(other, one);
 }
 
+bool is_range_of_it(const Schema& schema, const UserType& type) {
+  return std::ranges::any_of(schema.user_types, [&](const UserType& range) {
+    return range.structure.starts_with("RANGE") && range.structure.contains(type.name);
+  });
+}
+
 void add_labels(pg::Connection& connection, const UserType& wanted, const UserType& present) {
   std::string before;
   for (const std::string& label : wanted.labels | std::views::reverse) {
@@ -91,16 +98,14 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                                         present.structure, type.structure),
                    .fix = "Alter it to match, or drop it and the tables that use it from the target."};
   }
-  // Values go by how it sorts only in ranges and generated columns.
-  const auto is_range = [](const UserType& one) { return one.structure.starts_with("RANGE"); };
   const bool sorts_alike = has_same_order(type, present) && (present.collation == type.collation ||
                                                              !has_collation(connection, type.collation));
   if (!sorts_alike) {
-    const Finding finding{
+    Finding finding{
         .cause = std::format("The type {} has another order or collation in the target than in the source.",
                              type.name),
         .fix = "Drop it and the tables that use it from the target."};
-    if (!schema.computed.empty() || std::ranges::any_of(schema.user_types, is_range)) return finding;
+    if (is_range_of_it(schema, type) || computes_by_order(schema, type)) return finding;
     log::warning(finding.cause, {.table = schema.name.text(), .fix = finding.fix});
   }
   add_labels(connection, type, present);

@@ -18,6 +18,7 @@ constexpr std::string_view kNamedTable =
 
 // Of `c`. A new type that could change a value rewrites a table, but a partitioned one has no file.
 constexpr std::string_view kStamp = R"sql(concat(c.oid, ' ', c.xmin,
+  ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = c.oid ORDER BY adnum),
   CASE WHEN c.relhastriggers THEN ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = c.oid ORDER BY tgname) END,
   CASE WHEN c.relhasrules THEN ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = c.oid ORDER BY rulename) END,
   CASE WHEN c.relkind = 'p' THEN ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum) END))sql";

@@ -182,11 +182,20 @@ class PostgresWriter final : public Writer {
     tables.reserve(schemas.size());
     for (const SchemaPtr& schema : schemas) tables.push_back(&tables_.at(schema->name)->table());
     std::vector<TableRun> altered;
+    std::vector<TableName> computed_alike;
     for (const std::size_t at : find_altered(*connection_, tables)) {
+      if (tables[at]->other_expression.empty()) computed_alike.push_back(schemas[at]->name);
       tables_.erase(schemas[at]->name);
       altered.push_back({.schema = schemas[at]});
     }
     for (const auto some : altered | std::views::chunk(kTablesDescribedAtOnce)) make_table_writers(some);
+    for (const TableName& name : computed_alike) {
+      if (tables_.at(name)->table().other_expression.empty()) continue;
+      throw TableError(
+          name,
+          std::format("A generated column of {} has got another expression in the target.", name.text()),
+          "Declare it as the source does.");
+    }
   }
 
   /// For the tables that have none yet.

@@ -113,12 +113,8 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
   // A table with a problem may be unreadable, and gets a new copy in any case.
   Continuation continued = continue_lineage(connection, table.problem ? "" : was.lineage, catalog, table);
   table.problem = table.any_problem();
-  SourceTable now{.schema = was.schema,
-                  .identity = table.identity(),
-                  .database = std::format("{}/{}", resume_.system, resume_.database),
-                  .partitions = table.descendants,
-                  .problem = table.problem,
-                  .estimated_bytes = table.estimated_bytes()};
+  SourceTable now = table.reported(resume_.source());
+  now.schema = was.schema;
   if (!table.problem) {
     now.lineage = std::move(continued.lineage);
     now.discontinuity = std::move(continued.discontinuity);

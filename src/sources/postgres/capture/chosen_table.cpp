@@ -5,6 +5,16 @@
 
 namespace tc::pgsource {
 
+SourceTable ChosenTable::reported(std::string database) const {
+  SourceTable table{.identity = identity(),
+                    .database = std::move(database),
+                    .problem = any_problem(),
+                    .estimated_bytes = estimated_bytes()};
+  const bool holds_rows = !leaves.empty() && leaves.front().relation.oid == oid;
+  (holds_rows ? table.children : table.partitions) = descendants;
+  return table;
+}
+
 std::uint64_t ChosenTable::estimated_bytes() const {
   std::uint64_t bytes = 0;
   for (const Leaf& leaf : leaves) bytes += leaf.relation.estimated_bytes;

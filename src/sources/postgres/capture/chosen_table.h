@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "clients/postgres/types.h"
-#include "connector/finding.h"
+#include "connector/source.h"
 #include "sources/postgres/capture/relations.h"
 #include "sources/postgres/decode/relation.h"
 
@@ -58,7 +58,8 @@ struct ChosenTable {
   /// The root's.
   std::vector<std::uint32_t> identity_stamp;
   std::vector<Leaf> leaves;
-  /// As SourceTable::partitions. Those that are not chosen count too.
+  /// The identities of its partitions, or else of the tables that inherit from it. Those that are not chosen
+  /// count too.
   std::vector<std::string> descendants;
   std::optional<Finding> problem;
   /// Of all that the rest was made from. None with a generated column, whose expression may name anything.
@@ -66,6 +67,8 @@ struct ChosenTable {
 
   /// As in a SourceTable.
   [[nodiscard]] std::string identity() const { return std::to_string(oid); }
+  /// What tells it from other tables, and its relatives, with `database` as in a SourceTable.
+  [[nodiscard]] SourceTable reported(std::string database) const;
   [[nodiscard]] std::uint64_t estimated_bytes() const;
   [[nodiscard]] std::vector<Oid> leaf_oids() const;
   [[nodiscard]] bool has_new_leaves() const;

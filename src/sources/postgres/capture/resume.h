@@ -18,6 +18,8 @@ struct Resume {
   Xid xid = 0;
   std::int64_t commit_time_us = 0;
 
+  /// As SourceTable::database.
+  [[nodiscard]] std::string source() const { return system + '/' + std::to_string(database); }
   [[nodiscard]] std::string text() const;
   [[nodiscard]] static Resume parse(const std::string& text);
 };
