@@ -55,7 +55,12 @@ void Applier::consume(Parcel& parcel) {
   if (!parcel.tables) return;
   // What came before the reading is of the schemas before it.
   write_runs();
-  if (tables_.would_alter(*parcel.tables)) commit(BatchEnd::caught_up);
+  if (tables_.would_alter(*parcel.tables)) {
+    commit(BatchEnd::caught_up);
+    // It can wait long for a lock, and all changes wait with it.
+    context_.monitor.update(
+        [](Status& status) { status.behind_since_us = status.behind_since_us.value_or(now_ms() * 1000); });
+  }
   tables_.adopt(std::move(*parcel.tables), current_.position, [this] { commit(BatchEnd::caught_up); });
 }
 

@@ -96,3 +96,14 @@ def test_a_generated_column_is_altered_during_a_run(lab: Lab, change: str, cause
     pipeline.source.execute("insert into bill values (5)")
     wait_until(lambda: cause in instance.log(), "the change is noticed")
     assert pipeline.target.rows("table bill") == [(0, 0)]
+
+
+def test_the_lag_rises_while_a_reader_holds_up_a_schema_change(pipeline: Pipeline) -> None:
+    pipeline.source.execute("create table bill (id int primary key)")
+    instance = pipeline.stream()
+    wait_until(lambda: instance.status()["lag_seconds"] == 0, "it has caught up")
+    with pipeline.target.connect() as reader, reader.transaction():
+        reader.execute("table bill")
+        pipeline.source.execute("alter table bill add note text")
+        wait_until(lambda: instance.status()["lag_seconds"] > 1, "the lag shows")
+    wait_until(lambda: instance.status()["lag_seconds"] == 0, "it has caught up again")
