@@ -70,6 +70,20 @@ const ColumnRule* Masker::successor_of(const std::string& pattern) const {
   return found;
 }
 
+bool Masker::holds(const std::string& pattern) const {
+  return std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern);
+}
+
+Masker::Patterns Masker::hiding_patterns(const std::string& identity) const {
+  if (!last_patterns_.contains(identity)) return {};
+  Patterns hiding = last_patterns_.at(identity);
+  std::erase_if(hiding, [&](const auto& entry) {
+    const ColumnRule* rule = successor_of(entry.second);
+    return rule == nullptr || !rule->hides();
+  });
+  return hiding;
+}
+
 void Masker::remember(std::span<const SourceTable> tables) {
   if (tables.empty()) return;
   const std::string& database = tables.front().database;
@@ -98,9 +112,6 @@ void Masker::remember(std::span<const SourceTable> tables) {
 
 std::string Masker::match(const Patterns& patterns, const SourceTable& table) {
   auto& matched = matched_[table.identity];
-  const auto holds = [&](const std::string& pattern) {
-    return std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern);
-  };
   auto met = matched | std::views::values | std::ranges::to<std::set>();
   for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
     for (const Column& column : *columns) {
@@ -171,11 +182,8 @@ std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable>
     if (!table.problem) table.problem = problem;
     masks[at] = mask(table);
     if (table.children.empty()) continue;
-    for (const auto& entry : last_patterns_[table.identity]) {
-      const ColumnRule* rule = successor_of(entry.second);
-      if (rule == nullptr || !rule->hides()) continue;
-      for (const std::string& child : table.children) inherited[child].insert(entry);
-    }
+    const Patterns hiding = hiding_patterns(table.identity);
+    for (const std::string& child : table.children) inherited[child].insert_range(hiding);
   }
   return masks;
 }
@@ -197,12 +205,8 @@ std::optional<Finding> Masker::inherit(const SourceTable& table) {
 std::optional<Finding> Masker::adopt(const SourceTable& table) {
   std::optional<Finding> problem;
   for (const std::string& partition : table.partitions) {
-    if (!last_patterns_.contains(partition)) continue;
-    Patterns hiding = last_patterns_.at(partition);
-    std::erase_if(hiding, [&](const auto& entry) {
-      const ColumnRule* rule = successor_of(entry.second);
-      return rule == nullptr || !rule->hides();
-    });
+    const Patterns hiding = hiding_patterns(partition);
+    if (hiding.empty()) continue;
     const std::string unmet = match(hiding, table);
     if (unmet.empty()) continue;
     problem = {
@@ -228,7 +232,7 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   }
   std::erase_if(matched, [&](const auto& entry) {
     const auto& [id, pattern] = entry;
-    if (std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern)) return false;
+    if (holds(pattern)) return false;
     if (const Column* column = any_column(schema, id); column != nullptr && !chosen.contains(id)) {
       log::warning(
           std::format(

@@ -52,6 +52,10 @@ class Masker {
   void remember(std::span<const SourceTable> tables);
   /// The rule that now stands for one of an earlier start: the same, or one that covers it. Else null.
   [[nodiscard]] const ColumnRule* successor_of(const std::string& pattern) const;
+  /// Whether a rule has just this pattern.
+  [[nodiscard]] bool holds(const std::string& pattern) const;
+  /// Those of a table's `last_patterns_` that omit or hash.
+  [[nodiscard]] Patterns hiding_patterns(const std::string& identity) const;
   /// Gives the table's columns the rules that go by their names. Returns one that should have found a column
   /// and has not, or else nothing.
   std::string match(const Patterns& patterns, const SourceTable& table);
