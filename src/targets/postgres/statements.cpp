@@ -15,6 +15,9 @@ namespace {
 /// Types of Kind::text whose cast to text is immutable, as an index needs.
 constexpr auto kHashableText =
     std::to_array<std::string_view>({"text", "character varying", "bpchar", "json", "jsonb"});
+/// A pass through the index packs each row of the set into a hash table. Past this, that costs more than it
+/// saves.
+constexpr std::size_t kMostColumnsToHash = 64;
 
 template <class Format>
 std::string list(const std::vector<std::size_t>& columns, Format format, std::string_view separator = ", ") {
@@ -211,6 +214,7 @@ std::string Statements::insert_sql(const RowSet& set) const {
 
 Join Statements::key_join() const {
   if (!table_.has_key_index) return Join::table_scan;
+  if (schema_.columns.size() > kMostColumnsToHash) return Join::lookups;
   return schema_.key.size() == 1 && std::ranges::contains(hashable_, schema_.key.front()) ? Join::index_scan
                                                                                           : Join::lookups;
 }
