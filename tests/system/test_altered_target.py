@@ -67,6 +67,33 @@ def test_an_unlogged_partition_is_refused(pipeline: Pipeline) -> None:
     pipeline.once().assert_refused("public.event", "unlogged or foreign partition")
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("alter table late set unlogged", "unlogged or foreign partition"),
+        (TRIGGER.replace("bill", "late") + "alter table late enable always trigger spoil", "enabled ALWAYS"),
+        ("alter table late alter twice set expression as (id * 3)", "an expression of its own"),
+        ("create table rest partition of event default", None),
+    ],
+)
+def test_a_partition_is_altered_during_a_run(lab: Lab, change: str, cause: str | None) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    events = EVENTS.replace("key)", "key, price int, twice int generated always as (id * 2) stored)")
+    pipeline.source.execute(events)
+    pipeline.target.execute(events)
+    instance = pipeline.stream()
+    pipeline.source.execute("insert into event values (1, 1)")
+    pipeline.wait_equal(instance)
+    pipeline.target.execute(change)
+    pipeline.source.execute("insert into event values (11, 1)")
+    if cause:
+        wait_until(lambda: cause in instance.log(), "the change is noticed")
+        assert pipeline.target.rows("table late") == []
+    else:
+        pipeline.wait_equal(instance)
+        pipeline.assert_copied_once()
+
+
 def test_a_claim_that_a_restore_has_moved_blocks_no_other_table(pipeline: Pipeline) -> None:
     pipeline.source.execute("create table gone (id int primary key); create table kept (id int primary key)")
     pipeline.sync()

@@ -16,17 +16,25 @@ constexpr std::string_view kNamedTable =
     "(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE n.nspname = $1 AND c.relname = $2)";
 
-// Of `c`. A new type that could change a value rewrites a table, but a partitioned one has no file.
-constexpr std::string_view kStamp = R"sql(concat(c.oid, ' ', c.xmin,
+/// Of `c` and its partitions. A new type that could change a value rewrites a table, but a partitioned one
+/// has no file.
+std::string stamp_sql() {
+  return std::format(R"sql(concat({0}, CASE WHEN c.relkind = 'p' THEN concat(
+  ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum),
+  (SELECT sum(hashtextextended({0}, 0)) FROM pg_partition_tree(c.oid) JOIN pg_class c ON c.oid = relid)) END))sql",
+                     R"sql(concat(c.oid, ' ', c.xmin,
   ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = c.oid ORDER BY adnum),
   CASE WHEN c.relhastriggers THEN ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = c.oid ORDER BY tgname) END,
-  CASE WHEN c.relhasrules THEN ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = c.oid ORDER BY rulename) END,
-  CASE WHEN c.relkind = 'p' THEN ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum) END))sql";
+  CASE WHEN c.relhasrules THEN ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = c.oid ORDER BY rulename) END))sql");
+}
 
 constexpr std::string_view kTableQuery = R"sql(
 SELECT c.oid, c.relkind, c.relispartition, c.relpersistence, {} AS stamp,
   c.relkind = 'p' AND EXISTS (SELECT FROM pg_partition_tree(c.oid) JOIN pg_class leaf ON leaf.oid = relid
     WHERE isleaf AND (leaf.relkind <> 'r' OR leaf.relpersistence <> 'p')) AS has_unlogged_part,
+  c.relkind = 'p' AND EXISTS (SELECT FROM pg_partition_tree(c.oid) JOIN pg_attrdef d ON adrelid = relid
+    JOIN pg_attribute a ON (a.attrelid, a.attnum) = (adrelid, adnum) WHERE a.attgenerated <> ''
+    GROUP BY a.attname HAVING count(DISTINCT pg_get_expr(adbin, adrelid)) > 1) AS has_own_formula,
   c.relrowsecurity AND row_security_active(c.oid) AS hides_rows,
   has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT')
     AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE') AS may_write,
@@ -65,6 +73,10 @@ std::optional<Finding> access_misfit(const pg::Tuple& row, const TargetTable& ta
     return Finding{
         .cause = "that table has an unlogged or foreign partition, so a crash could lose its rows.",
         .fix = "Make each partition a logged table."};
+  }
+  if (row.flag("has_own_formula")) {
+    return Finding{.cause = "a partition of that table generates a column by an expression of its own.",
+                   .fix = "Give it that of the table."};
   }
   if (!row.flag("may_write")) {
     return Finding{
@@ -193,8 +205,8 @@ void describe_indexes(const pg::Result& result, const std::set<pg::Oid>& key, Ta
 
 std::vector<std::optional<TargetTable>> describe_tables(pg::Connection& connection, pg::TypeCatalog& types,
                                                         std::span<const Destination> destinations) {
-  const std::array sql{std::format(kTableQuery, kStamp, kNamedTable), std::format(kColumnsQuery, kNamedTable),
-                       std::format(kIndexesQuery, kNamedTable)};
+  const std::array sql{std::format(kTableQuery, stamp_sql(), kNamedTable),
+                       std::format(kColumnsQuery, kNamedTable), std::format(kIndexesQuery, kNamedTable)};
   std::vector<pg::Query> queries;
   for (const Destination& each : destinations) {
     for (const std::string& text : sql)
@@ -230,7 +242,7 @@ std::vector<std::size_t> find_altered(pg::Connection& connection,
   static const std::string sql = std::format(
       "SELECT n FROM unnest($1::text[], $2::text[]) WITH ORDINALITY u (name, stamp, n) "
       "WHERE stamp IS DISTINCT FROM (SELECT {} FROM pg_class c WHERE c.oid = to_regclass(name))",
-      kStamp);
+      stamp_sql());
   std::vector<std::string> names;
   std::vector<std::string> stamps;
   for (const TargetTable* table : tables) {
