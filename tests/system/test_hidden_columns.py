@@ -55,6 +55,23 @@ def test_a_new_table_takes_the_rule_of_one_that_is_attached_to_it(pipeline: Pipe
     assert_hashed(pipeline, "people")
 
 
+@pytest.mark.parametrize(
+    ("table", "join"),
+    [
+        ("partition by range (id)", "alter table people attach partition person for values from (0) to (10)"),
+        ("", "alter table people inherit person; insert into people select * from only person"),
+    ],
+)
+def test_a_table_that_streams_takes_over_a_rule_at_once(pipeline: Pipeline, table: str, join: str) -> None:
+    hiding(pipeline, f"{PERSON} create table people (like person including all) {table}")
+    instance = pipeline.stream()
+    pipeline.source.execute(join)
+    wait_until(lambda: pipeline.target.column("select ssn from people"), "the row arrives")
+    assert pipeline.target.column("select ssn from people where id = 1") == [hashed(f"{SECRET} ssn")]
+    instance.stop()
+    assert_hashed(pipeline, "people")
+
+
 def test_an_excluded_partition_keeps_its_tables_rule(pipeline: Pipeline) -> None:
     hiding(pipeline, PERSON + PEOPLE, "people.ssn").config["source"]["exclude"] = ["public.person"]
     pipeline.source.execute("create table rest partition of people default")

@@ -2,7 +2,6 @@
 
 #include <format>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
 #include "connector/table_filter.h"
@@ -10,9 +9,6 @@
 
 namespace tc {
 namespace {
-
-/// Part of the state format.
-constexpr std::string_view kSeparator = "\ncolumns ";
 
 /// Of several, the one that shows the least holds.
 const ColumnRule* stricter(const ColumnRule* one, const ColumnRule& other) {
@@ -41,22 +37,17 @@ bool goes_by_names(const Schema& schema, const std::map<std::uint32_t, std::stri
 }  // namespace
 
 void Masker::recall(std::string& lineage) {
-  const std::size_t at = lineage.find(kSeparator);
-  if (at == std::string::npos) return;
-  const auto memory = nlohmann::json::parse(lineage.substr(at + kSeparator.size()));
-  recalled_.push_back({.identity = memory.at("table"),
-                       .matched = memory.at("columns"),
-                       .bequest = {.partitions = memory.value("partitions", std::set<std::string>()),
-                                   .patterns = memory.value("names", Patterns())},
-                       .database = memory.value("database", ""),
-                       .name = {.schema = memory.value("schema", ""), .table = memory.value("name", "")},
-                       .patterns = memory.value("last_names", Patterns())});
-  Memory& last = recalled_.back();
-  for (const std::string& pattern : last.matched | std::views::values) {
-    // An older one has only the names in its patterns.
-    if (!memory.contains("last_names")) last.patterns[pattern.substr(pattern.rfind('.') + 1)] = pattern;
-  }
-  lineage.resize(at);
+  std::optional<StoredMaskMemory> stored = StoredMaskMemory::take_from(lineage);
+  if (!stored) return;
+  const auto renew = [&](auto& patterns) {
+    for (std::string& pattern : patterns | std::views::values) {
+      if (const ColumnRule* rule = successor_of(pattern)) pattern = rule->pattern;
+    }
+  };
+  renew(stored->memory.matched);
+  renew(stored->memory.last_names);
+  renew(stored->memory.bequest.patterns);
+  recalled_.push_back(std::move(*stored));
 }
 
 const ColumnRule* Masker::successor_of(const std::string& pattern) const {
@@ -70,15 +61,16 @@ const ColumnRule* Masker::successor_of(const std::string& pattern) const {
   return found;
 }
 
-bool Masker::holds(const std::string& pattern) const {
-  return std::ranges::contains(rules_.rules, pattern, &ColumnRule::pattern);
+const ColumnRule* Masker::rule_of(const std::string& pattern) const {
+  const auto found = std::ranges::find(rules_.rules, pattern, &ColumnRule::pattern);
+  return found == rules_.rules.end() ? nullptr : &*found;
 }
 
 Masker::Patterns Masker::hiding_patterns(const std::string& identity) const {
-  if (!last_patterns_.contains(identity)) return {};
-  Patterns hiding = last_patterns_.at(identity);
+  if (!memories_.contains(identity)) return {};
+  Patterns hiding = memories_.at(identity).last_names;
   std::erase_if(hiding, [&](const auto& entry) {
-    const ColumnRule* rule = successor_of(entry.second);
+    const ColumnRule* rule = rule_of(entry.second);
     return rule == nullptr || !rule->hides();
   });
   return hiding;
@@ -87,23 +79,16 @@ Masker::Patterns Masker::hiding_patterns(const std::string& identity) const {
 void Masker::remember(std::span<const SourceTable> tables) {
   if (tables.empty()) return;
   const std::string& database = tables.front().database;
-  const auto renew = [&](auto& patterns) {
-    for (std::string& pattern : patterns | std::views::values) {
-      if (const ColumnRule* rule = successor_of(pattern)) pattern = rule->pattern;
-    }
-  };
   std::map<TableName, Patterns> restored;
-  for (Memory& memory : std::exchange(recalled_, {})) {
-    renew(memory.matched);
-    renew(memory.bequest.patterns);
-    renew(memory.patterns);
-    if (!database.empty() && !memory.database.empty() && memory.database != database) {
-      restored[memory.name] = std::move(memory.patterns);
+  for (StoredMaskMemory& stored : std::exchange(recalled_, {})) {
+    if (!database.empty() && !stored.database.empty() && stored.database != database) {
+      restored[stored.name] = std::move(stored.memory.last_names);
       continue;
     }
-    matched_[memory.identity].merge(memory.matched);
-    last_patterns_[memory.identity].merge(memory.patterns);
-    if (!memory.bequest.partitions.empty()) bequests_[memory.identity] = std::move(memory.bequest);
+    MaskMemory& memory = memories_[stored.identity];
+    memory.matched.merge(stored.memory.matched);
+    memory.last_names.merge(stored.memory.last_names);
+    if (!stored.memory.bequest.partitions.empty()) memory.bequest = std::move(stored.memory.bequest);
   }
   for (const SourceTable& table : tables) {
     if (restored.contains(table.schema->name)) match(restored.at(table.schema->name), table);
@@ -111,18 +96,20 @@ void Masker::remember(std::span<const SourceTable> tables) {
 }
 
 std::string Masker::match(const Patterns& patterns, const SourceTable& table) {
-  auto& matched = matched_[table.identity];
+  if (patterns.empty()) return {};
+  auto& matched = memories_[table.identity].matched;
   auto met = matched | std::views::values | std::ranges::to<std::set>();
   for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
     for (const Column& column : *columns) {
       const auto found = patterns.find(column.name);
-      if (found == patterns.end() || !holds(found->second)) continue;
+      if (found == patterns.end() || rule_of(found->second) == nullptr) continue;
       met.insert(found->second);
-      if (!matched.contains(column.id) || !holds(matched.at(column.id))) matched[column.id] = found->second;
+      if (!matched.contains(column.id) || rule_of(matched.at(column.id)) == nullptr)
+        matched[column.id] = found->second;
     }
   }
   for (const std::string& pattern : patterns | std::views::values) {
-    if (holds(pattern) && !has_wildcard(pattern) && !met.contains(pattern)) return pattern;
+    if (rule_of(pattern) != nullptr && !has_wildcard(pattern) && !met.contains(pattern)) return pattern;
   }
   return {};
 }
@@ -132,24 +119,25 @@ IsMasked Masker::is_masked() const {
   const auto heirs = std::make_shared<std::set<std::string>>();
   const auto matched = std::make_shared<std::set<std::pair<std::string, std::uint32_t>>>();
   std::set<std::pair<TableName, std::string>> names;
-  for (const Memory& memory : recalled_) {
-    heirs->insert_range(memory.bequest.partitions);
-    for (const auto& [id, pattern] : memory.matched) {
-      if (successor_of(pattern) != nullptr) matched->emplace(memory.identity, id);
+  std::set<std::pair<std::string, std::string>> names_by_identity;
+  for (const StoredMaskMemory& stored : recalled_) {
+    heirs->insert_range(stored.memory.bequest.partitions);
+    for (const auto& [id, pattern] : stored.memory.matched) {
+      if (rule_of(pattern) != nullptr) matched->emplace(stored.identity, id);
     }
-    for (const auto& [name, pattern] : memory.patterns) {
-      if (successor_of(pattern) == nullptr) continue;
-      names.emplace(memory.name, name);
-      names.emplace(TableName{.table = memory.identity}, name);
+    for (const auto& [name, pattern] : stored.memory.last_names) {
+      if (rule_of(pattern) == nullptr) continue;
+      names.emplace(stored.name, name);
+      names_by_identity.emplace(stored.identity, name);
     }
   }
-  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), heirs, matched, names](
-             const std::string& identity, const TableName& table, std::span<const std::string> partitions,
-             const Column& column) {
+  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), heirs, matched, names,
+          names_by_identity](const std::string& identity, const TableName& table,
+                             std::span<const std::string> partitions, const Column& column) {
     const std::scoped_lock lock(*mutex);
     const auto names_it = [&](const ColumnRule& rule) { return rule.names(table, column.name); };
     const auto had_it = [&](const std::string& partition) {
-      return names.contains({{.table = partition}, column.name});
+      return names_by_identity.contains({partition, column.name});
     };
     if (std::ranges::any_of(rules, names_it) || names.contains({table, column.name}) ||
         (!names.empty() && std::ranges::any_of(partitions, had_it)))
@@ -164,8 +152,12 @@ std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable>
   remember(tables);
   // A table comes after those that it takes rules from, whose columns may have new names.
   std::map<std::string, std::size_t> ancestors;
-  for (const Bequest& bequest : bequests_ | std::views::values) {
-    for (const std::string& heir : bequest.partitions) ++ancestors[heir];
+  std::map<std::string, std::vector<const Patterns*>> bequests;
+  for (const MaskMemory& memory : memories_ | std::views::values) {
+    for (const std::string& heir : memory.bequest.partitions) {
+      ++ancestors[heir];
+      bequests[heir].push_back(&memory.bequest.patterns);
+    }
   }
   for (const SourceTable& table : tables) {
     for (const std::string& child : table.children) ++ancestors[child];
@@ -177,10 +169,12 @@ std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable>
   std::map<std::string, Patterns> inherited;
   for (const std::size_t at : order) {
     SourceTable& table = tables[at];
-    if (inherited.contains(table.identity)) match(inherited.at(table.identity), table);
-    const std::optional<Finding> problem = ancestors[table.identity] > 0 ? inherit(table) : std::nullopt;
-    if (!table.problem) table.problem = problem;
-    masks[at] = mask(table);
+    const auto before = memories_[table.identity].matched;
+    match(inherited[table.identity], table);
+    if (const auto problem = inherit(table, bequests[table.identity]); !table.problem)
+      table.problem = problem;
+    if (const auto problem = adopt(table); !table.problem) table.problem = problem;
+    masks[at] = mask(table, memories_.at(table.identity).matched != before);
     if (table.children.empty()) continue;
     const Patterns hiding = hiding_patterns(table.identity);
     for (const std::string& child : table.children) inherited[child].insert_range(hiding);
@@ -188,10 +182,9 @@ std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable>
   return masks;
 }
 
-std::optional<Finding> Masker::inherit(const SourceTable& table) {
-  for (const Bequest& bequest : bequests_ | std::views::values) {
-    if (!bequest.partitions.contains(table.identity)) continue;
-    const std::string unmet = match(bequest.patterns, table);
+std::optional<Finding> Masker::inherit(const SourceTable& table, std::span<const Patterns* const> bequests) {
+  for (const Patterns* patterns : bequests) {
+    const std::string unmet = match(*patterns, table);
     if (unmet.empty()) continue;
     return Finding{
         .cause = std::format("{} was a partition of a table to which the entry {} of source.columns "
@@ -205,9 +198,7 @@ std::optional<Finding> Masker::inherit(const SourceTable& table) {
 std::optional<Finding> Masker::adopt(const SourceTable& table) {
   std::optional<Finding> problem;
   for (const std::string& partition : table.partitions) {
-    const Patterns hiding = hiding_patterns(partition);
-    if (hiding.empty()) continue;
-    const std::string unmet = match(hiding, table);
+    const std::string unmet = match(hiding_patterns(partition), table);
     if (unmet.empty()) continue;
     problem = {
         .cause = std::format(
@@ -220,8 +211,7 @@ std::optional<Finding> Masker::adopt(const SourceTable& table) {
 
 std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   const Schema& schema = *table.schema;
-  problems_[schema.name] = adopt(table);
-  auto& matched = matched_[table.identity];
+  auto& matched = memories_[table.identity].matched;
   std::map<std::uint32_t, const ColumnRule*> chosen;
   for (const auto* columns : {&schema.columns, &schema.computed}) {
     for (const auto& [column, rule] : std::views::cartesian_product(*columns, rules_.rules)) {
@@ -232,7 +222,7 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   }
   std::erase_if(matched, [&](const auto& entry) {
     const auto& [id, pattern] = entry;
-    if (holds(pattern)) return false;
+    if (rule_of(pattern) != nullptr) return false;
     if (const Column* column = any_column(schema, id); column != nullptr && !chosen.contains(id)) {
       log::warning(
           std::format(
@@ -246,34 +236,36 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   return std::make_shared<const Mask>(table.schema, chosen, rules_, goes_by_names(schema, matched));
 }
 
-std::string Masker::memory_text(const SourceTable& table, const Schema& schema) {
-  const auto& matched = matched_[table.identity];
-  Patterns patterns;
-  for (const auto& [id, pattern] : matched) {
-    if (const Column* column = any_column(schema, id)) patterns[column->name] = pattern;
+void Masker::memorize(SourceTable& table) {
+  MaskMemory& memory = memories_[table.identity];
+  if (memory.matched.empty()) return;
+  memory.last_names.clear();
+  for (const auto& [id, pattern] : memory.matched) {
+    if (const Column* column = any_column(*table.schema, id)) memory.last_names[column->name] = pattern;
   }
-  last_patterns_[table.identity] = patterns;
-  nlohmann::json memory{{"table", table.identity},    {"columns", matched},
-                        {"database", table.database}, {"schema", schema.name.schema},
-                        {"name", schema.name.table},  {"last_names", patterns}};
-  if (!table.partitions.empty() || bequests_.contains(table.identity)) {
-    Bequest& bequest = bequests_[table.identity];
-    bequest.partitions.insert_range(table.partitions);
-    for (const auto& [name, pattern] : patterns) bequest.patterns[name] = pattern;
-    memory.update({{"partitions", bequest.partitions}, {"names", bequest.patterns}});
+  memory.bequest.partitions.insert_range(table.partitions);
+  if (!memory.bequest.partitions.empty()) {
+    for (const auto& [name, pattern] : memory.last_names) memory.bequest.patterns[name] = pattern;
   }
-  return memory.dump();
+  StoredMaskMemory{
+      .identity = table.identity, .database = table.database, .name = table.schema->name, .memory = memory}
+      .append_to(table.lineage);
 }
 
-std::shared_ptr<const Mask> Masker::mask(SourceTable& table) {
+std::shared_ptr<const Mask> Masker::mask(SourceTable& table, bool has_new_rule) {
   std::shared_ptr<const Mask>& mask = masks_[table.schema->name];
-  if (!mask || mask->source() != table.schema) mask = make_mask(table);
-  if (!table.problem) table.problem = problems_.at(table.schema->name);
+  if (!mask || mask->source() != table.schema) {
+    mask = make_mask(table);
+  } else if (has_new_rule) {
+    throw Error(ErrorKind::transient,
+                std::format("{} takes over an entry of source.columns from a table that it is now joined to.",
+                            table.schema->name.text()),
+                "Nothing: the run goes on with that entry.");
+  }
   if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
   table.has_history = mask->shows_past() || table.doubted.empty();
+  memorize(table);
   table.schema = mask->result();
-  if (!matched_[table.identity].empty())
-    table.lineage.append(kSeparator).append(memory_text(table, *mask->source()));
   return mask;
 }
 
@@ -282,7 +274,7 @@ std::optional<Finding> Masker::mistyped_rule(const SourceTable& table) const {
   for (const ColumnRule& rule : rules_.rules) {
     const auto is_its = [&](const Column& column) { return rule.names(schema.name, column.name); };
     if (has_wildcard(rule.pattern) || !names_table(rule, schema.name) ||
-        std::ranges::contains(matched_.at(table.identity) | std::views::values, rule.pattern) ||
+        std::ranges::contains(memories_.at(table.identity).matched | std::views::values, rule.pattern) ||
         std::ranges::any_of(schema.columns, is_its)) {
       continue;
     }
@@ -299,10 +291,10 @@ Findings Masker::unused_rules() const {
   Findings findings;
   for (const ColumnRule& rule : rules_.rules) {
     const auto is_for = [&](const TableName& table) { return names_table(rule, table); };
-    const auto has_it = [&](const auto& columns) {
-      return std::ranges::contains(columns | std::views::values, rule.pattern);
+    const auto has_it = [&](const MaskMemory& memory) {
+      return std::ranges::contains(memory.matched | std::views::values, rule.pattern);
     };
-    if (std::ranges::any_of(matched_ | std::views::values, has_it)) continue;
+    if (std::ranges::any_of(memories_ | std::views::values, has_it)) continue;
     if (std::ranges::any_of(masks_ | std::views::keys, is_for)) {
       // Without any *, the table has the problem.
       const auto names_any = [&](const auto& mask) {

@@ -1,0 +1,42 @@
+#include "connector/masking/memory.h"
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+namespace tc {
+namespace {
+
+constexpr std::string_view kSeparator = "\ncolumns ";
+
+}  // namespace
+
+void StoredMaskMemory::append_to(std::string& lineage) const {
+  nlohmann::json json{{"table", identity},    {"columns", memory.matched},
+                      {"database", database}, {"schema", name.schema},
+                      {"name", name.table},   {"last_names", memory.last_names}};
+  if (!memory.bequest.partitions.empty())
+    json.update({{"partitions", memory.bequest.partitions}, {"names", memory.bequest.patterns}});
+  lineage.append(kSeparator).append(json.dump());
+}
+
+std::optional<StoredMaskMemory> StoredMaskMemory::take_from(std::string& lineage) {
+  const std::size_t at = lineage.find(kSeparator);
+  if (at == std::string::npos) return std::nullopt;
+  const auto json = nlohmann::json::parse(lineage.substr(at + kSeparator.size()));
+  lineage.resize(at);
+  MaskMemory memory{.matched = json.at("columns"),
+                    .last_names = json.value("last_names", MaskMemory::Patterns()),
+                    .bequest = {.partitions = json.value("partitions", std::set<std::string>()),
+                                .patterns = json.value("names", MaskMemory::Patterns())}};
+  if (!json.contains("last_names")) {
+    // An older one has only the names in its patterns.
+    for (const std::string& pattern : memory.matched | std::views::values)
+      memory.last_names[pattern.substr(pattern.rfind('.') + 1)] = pattern;
+  }
+  return StoredMaskMemory{.identity = json.at("table"),
+                          .database = json.value("database", ""),
+                          .name = {.schema = json.value("schema", ""), .table = json.value("name", "")},
+                          .memory = std::move(memory)};
+}
+
+}  // namespace tc
