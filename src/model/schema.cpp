@@ -58,6 +58,15 @@ const Column* find_column(std::span<const Column> columns, std::uint32_t id) {
 
 bool Schema::is_key(std::size_t column) const { return std::ranges::contains(key, column); }
 
+bool UserType::is_made_of(std::uint32_t type) const {
+  return id == type || std::ranges::contains(parts, type);
+}
+
+bool Schema::uses(const Column& column, const UserType& type) const {
+  const auto own = std::ranges::find(user_types, column.user_type, &UserType::id);
+  return own != user_types.end() && own->is_made_of(type.id);
+}
+
 bool Schema::stores_computed() const { return !std::ranges::all_of(computed, &Column::is_virtual); }
 
 // Stored with the checkpoint and read at the next start, so this text is part of the state format.

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -72,6 +73,8 @@ constexpr std::string_view kRescuedColumn = "_tc_rescued";
 struct Column {
   /// Stays the same when the column is renamed.
   std::uint32_t id = 0;
+  /// The id of the UserType of its values, or of their elements. Zero if there is none.
+  std::uint32_t user_type = 0;
   std::string name;
   Kind kind = Kind::text;
   Shape shape;
@@ -106,8 +109,12 @@ struct UserType {
   /// What values depend on. Two types with the same structure hold the same values.
   std::string structure;
   std::string create_statement;
-  /// Of a domain, unless it is that of its base type. It is not in the statement, as the target may lack it.
-  std::string collation;
+  /// The ids of the user types that it is made of, at any depth.
+  std::vector<std::uint32_t> parts;
+  bool is_range = false;
+  /// Those that are not a type's own, and not in the statement, as the target may lack them. A domain's is
+  /// under an empty key, and that of a composite's attribute under `<name> TYPE <type>`.
+  std::map<std::string, std::string> collations;
   /// The labels of an enum, in order.
   std::vector<std::string> labels;
   /// One is lost with each change of values that `structure` may not show: a label is renamed, or a composite
@@ -117,6 +124,8 @@ struct UserType {
   std::string extension;
   /// The table whose row type this is, if any. Its copy brings the type into being.
   TableName row_of;
+
+  [[nodiscard]] bool is_made_of(std::uint32_t type) const;
 };
 
 /// Names one Schema among those that a process has seen.
@@ -147,6 +156,8 @@ struct Schema {
   bool may_lack_rows = false;
 
   [[nodiscard]] bool is_key(std::size_t column) const;
+  /// Whether the column's values are of that user type, or have a part that is.
+  [[nodiscard]] bool uses(const Column& column, const UserType& type) const;
   /// Whether a target stores values that it computes itself.
   [[nodiscard]] bool stores_computed() const;
   /// Text that differs whenever the columns or the key do, or an enum gains a label.

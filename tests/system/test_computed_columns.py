@@ -40,11 +40,26 @@ def test_a_column_is_not_computed_under_a_locale_that_changes_it(
         pipeline.sync()
 
 
-@pytest.mark.parametrize("column", ["text collate turkish", "turkish_text"])
-def test_a_column_is_computed_only_under_its_own_collation(lab: Lab, column: str) -> None:
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [
+        ("text collate turkish", "name"),
+        ("turkish_text", "name"),
+        ("short_text", "name"),
+        ("turkish_text[]", "name[1]"),
+        ("place", "(name).town"),
+        ("place[]", "(name[1]).town"),
+    ],
+)
+def test_a_column_is_computed_only_under_its_own_collation(lab: Lab, column: str, text: str) -> None:
     pipeline = lab.pipeline()
-    pipeline.source.execute(f"{TURKISH} create domain turkish_text as text collate turkish")
-    pipeline.source.execute(CITY.format(column, "upper(name)"))
+    pipeline.source.execute(f"""
+        {TURKISH} create domain turkish_text as text collate turkish; create domain short_text as turkish_text;
+        create type place as (town text collate turkish);
+        create table city (id int primary key, name {column}, made text generated always as (upper({text})) stored);
+    """)
+    value = "(iü)" if "place" in column else "iü"
+    pipeline.source.execute(f"insert into city values (1, '{f'{{{value}}}' if '[' in column else value}')")
     pipeline.source.execute("create publication own for table city")
     pipeline.config["source"]["publication"] = "own"
     pipeline.once().assert_refused("public.city", "made", "collation public.turkish")

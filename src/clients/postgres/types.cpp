@@ -6,6 +6,7 @@
 #include <array>
 #include <format>
 #include <nlohmann/json.hpp>
+#include <set>
 
 namespace tc::pg {
 namespace {
@@ -58,8 +59,11 @@ SELECT t.oid, format_type(t.oid, -1) AS name, n.nspname, t.typtype, t.typbasetyp
                                                     ', ' ORDER BY attnum))
                    FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
   END AS structure,
-  (SELECT t.typcollation::regcollation FROM pg_type WHERE oid = t.typbasetype AND typcollation <> t.typcollation)
-    AS collation_name,
+  coalesce((SELECT json_object_agg(part, wanted::regcollation) FROM (
+     SELECT '' AS part, t.typbasetype AS type, t.typcollation AS wanted UNION ALL
+     SELECT format('%I TYPE %s', attname, format_type(atttypid, atttypmod)), atttypid, attcollation
+     FROM pg_attribute WHERE attrelid = t.typrelid AND attcollation <> 0 AND NOT attisdropped) parts
+   JOIN pg_type ON oid = type WHERE typcollation <> wanted), '{}') AS collations,
   (SELECT format(', subtype_opclass = %s.%I', opcnamespace::regnamespace, opcname)
    FROM pg_range JOIN pg_opclass c ON c.oid = rngsubopc WHERE rngtypid = t.oid AND NOT opcdefault) AS range_order,
   CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END || coalesce(
@@ -86,14 +90,15 @@ FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_proc p
 WHERE t.oid = ANY ($1::oid[]))sql";
 
 UserType describe(const Tuple& row) {
+  const std::string form = row.text("typtype");
   UserType type{.id = row.oid("oid"),
                 .schema = row.text("nspname"),
                 .name = row.text("name"),
                 .structure = row.text("structure"),
-                .collation = row.text("collation_name"),
+                .is_range = form == "r",
+                .collations = nlohmann::json::parse(row.text("collations")),
                 .extension = row.text("extension"),
                 .row_of = {.schema = row.text("nspname"), .table = row.text("row_of")}};
-  const std::string form = row.text("typtype");
   if (!row.is_null("labels")) type.labels = nlohmann::json::parse(row.text("labels"));
   type.stamps = nlohmann::json::parse(row.text("stamps"));
   if (form == "d") {
@@ -186,16 +191,25 @@ bool TypeCatalog::is_portable(Oid type) const {
           std::ranges::all_of(found.parts, [&](Oid part) { return is_portable(part); }));
 }
 
-void TypeCatalog::collect_user_types(Oid type, std::vector<UserType>& into) const {
+std::uint32_t TypeCatalog::collect_user_types(Oid type, std::vector<UserType>& into) const {
   const Type& found = types_.at(type);
   const UserType& description = found.description;
   if (description.schema == "pg_catalog" || description.schema == "information_schema") {
-    if (description.extension.empty()) return;
+    if (description.extension.empty()) return 0;
   }
-  if (std::ranges::contains(into, description.name, &UserType::name)) return;
-  for (const Oid part : found.parts) collect_user_types(part, into);
   // An array or a multirange comes into being with the type that it is made of.
-  if (found.parts.empty() || !description.structure.empty()) into.push_back(description);
+  if (!found.parts.empty() && description.structure.empty())
+    return collect_user_types(found.parts.front(), into);
+  if (std::ranges::contains(into, type, &UserType::id)) return type;
+  std::set<std::uint32_t> parts;
+  for (const Oid part : found.parts) {
+    const std::uint32_t id = collect_user_types(part, into);
+    if (id == 0) continue;
+    parts.insert(id);
+    parts.insert_range(std::ranges::find(into, id, &UserType::id)->parts);
+  }
+  into.emplace_back(description).parts.assign_range(parts);
+  return type;
 }
 
 Digest TypeCatalog::digest(Oid type) const {

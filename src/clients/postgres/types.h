@@ -44,8 +44,9 @@ class TypeCatalog {
   [[nodiscard]] BinaryForm binary_form(Oid type) const;
   /// Whether the binary form is known to mean the same on another server.
   [[nodiscard]] bool is_portable(Oid type) const;
-  /// Adds the types that a server must be given for `type`, each after those that it depends on.
-  void collect_user_types(Oid type, std::vector<UserType>& into) const;
+  /// Adds the types that a server must be given for `type`, each after those that it depends on. Returns
+  /// its Column::user_type.
+  std::uint32_t collect_user_types(Oid type, std::vector<UserType>& into) const;
   /// Changes with anything that the other calls tell of the type, and when it is renamed and renamed back.
   [[nodiscard]] Digest digest(Oid type) const;
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <format>
 #include <ranges>
+#include <set>
 
 #include "model/value_text.h"
 
@@ -33,24 +34,20 @@ std::optional<std::string> scaled(std::string_view text, int precision, int scal
                      fraction);
 }
 
-/// Those of omitted and converted columns go, as the target may lack them. In doubt a type stays.
+/// Those of omitted and converted columns go, as the target may lack them. One that an expression may name
+/// stays.
 void drop_unused_types(Schema& schema) {
-  std::string used;
-  for (const auto* columns : {&schema.columns, &schema.computed}) {
-    for (const Column& column : *columns) used += column.declared_type + column.expression;
+  std::set<std::uint32_t> used;
+  for (const UserType& type : schema.user_types) {
+    const auto needs_it = [&](const Column& column) {
+      return column.user_type == type.id || column.expression.contains(type.name);
+    };
+    if (std::ranges::none_of(schema.columns, needs_it) && std::ranges::none_of(schema.computed, needs_it))
+      continue;
+    used.insert(type.id);
+    used.insert_range(type.parts);
   }
-  std::vector<UserType> kept;
-  for (UserType& type : schema.user_types | std::views::reverse) {
-    // The structure of a range ends with the name of its multirange.
-    const std::string& structure = type.structure;
-    const std::size_t last = structure.rfind(" = ") + 3;
-    const bool has_used_multirange =
-        structure.starts_with("RANGE") && used.contains(structure.substr(last, structure.size() - last - 1));
-    if (!used.contains(type.name) && !has_used_multirange) continue;
-    used += type.structure;
-    kept.push_back(std::move(type));
-  }
-  schema.user_types.assign_range(kept | std::views::reverse | std::views::as_rvalue);
+  std::erase_if(schema.user_types, [&](const UserType& type) { return !used.contains(type.id); });
 }
 
 }  // namespace

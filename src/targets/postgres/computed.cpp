@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <ranges>
 #include <regex>
 
 #include "clients/postgres/copy_out.h"
@@ -38,10 +39,21 @@ bool has_same_bytes(std::string_view encoding, std::string_view other) {
          (encoding == "UTF8" && other == "SQL_ASCII");
 }
 
-/// Empty if it is the database's.
-std::string collation_of(const Schema& schema, const Column& column) {
-  const auto domain = std::ranges::find(schema.user_types, column.declared_type, &UserType::name);
-  return column.collation.empty() && domain != schema.user_types.end() ? domain->collation : column.collation;
+/// Whether its text goes by another collation than the database's.
+bool is_collated(const Schema& schema, const Column& column) {
+  const auto type = std::ranges::find(schema.user_types, column.user_type, &UserType::id);
+  return !column.collation.empty() || (type != schema.user_types.end() && type->collations.contains(""));
+}
+
+/// One that the column or a part of its values has, and the target has not. Else empty.
+std::string missing_collation(pg::Connection& connection, const Schema& schema, const Column& column) {
+  if (!column.collation.empty()) return has_collation(connection, column.collation) ? "" : column.collation;
+  for (const UserType& type : schema.user_types) {
+    for (const std::string& collation : type.collations | std::views::values) {
+      if (schema.uses(column, type) && !has_collation(connection, collation)) return collation;
+    }
+  }
+  return {};
 }
 
 /// The cause goes on from the column's name.
@@ -50,8 +62,9 @@ std::optional<Finding> obstacle_in(pg::Connection& connection, const Schema& sch
   // A range has a lower() and an upper() of its own.
   if (input.kind != Kind::text || input.declared_type.ends_with("range")) return std::nullopt;
   const std::string& expression = generated.expression;
-  const std::string collation = collation_of(schema, input);
-  if (!collation.empty() && goes_by_collation(generated) && !has_collation(connection, collation)) {
+  const std::string collation =
+      goes_by_collation(generated) ? missing_collation(connection, schema, input) : "";
+  if (!collation.empty()) {
     return Finding{
         .cause = std::format("reads a text under the collation {}, which the target lacks.", collation),
         .fix = "Create that collation in the target"};
@@ -61,7 +74,7 @@ std::optional<Finding> obstacle_in(pg::Connection& connection, const Schema& sch
         .cause = "depends on the bytes of a text, which the target encodes otherwise than the source.",
         .fix = "Use a target database with the source's encoding"};
   }
-  if (!has_any(expression, kUsesOfCase) || !collation.empty() || schema.case_rules.empty() ||
+  if (!has_any(expression, kUsesOfCase) || is_collated(schema, input) || schema.case_rules.empty() ||
       expression.contains(input.name + " COLLATE "))
     return std::nullopt;
   if (const std::string own = pg::case_rules(connection); own.empty() || own == schema.case_rules)
@@ -115,7 +128,7 @@ bool changes_computed(const Schema& schema, const Column& column, std::string_vi
 bool computes_by_order(const Schema& schema, const UserType& type) {
   return std::ranges::any_of(schema.computed, [&](const Column& generated) {
     const auto is_such_input = [&](const Column& column) {
-      return std::ranges::contains(generated.inputs, column.id) && column.declared_type.contains(type.name);
+      return std::ranges::contains(generated.inputs, column.id) && schema.uses(column, type);
     };
     return goes_by_collation(generated) && std::ranges::any_of(schema.columns, is_such_input);
   });

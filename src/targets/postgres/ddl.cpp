@@ -62,9 +62,21 @@ bool has_same_order(const UserType& one, const UserType& other) {
   return shared(one, other) == shared(other, one);
 }
 
+/// As far as the target has them.
+bool has_same_collations(pg::Connection& connection, const UserType& wanted, const UserType& present) {
+  auto expected = wanted.collations;
+  auto found = present.collations;
+  for (const auto& [part, collation] : wanted.collations) {
+    if (has_collation(connection, collation)) continue;
+    expected.erase(part);
+    found.erase(part);
+  }
+  return expected == found;
+}
+
 bool is_range_of_it(const Schema& schema, const UserType& type) {
   return std::ranges::any_of(schema.user_types, [&](const UserType& range) {
-    return range.structure.starts_with("RANGE") && range.structure.contains(type.name);
+    return range.is_range && range.id != type.id && range.is_made_of(type.id);
   });
 }
 
@@ -87,7 +99,14 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                      .fix = "Create it there as it is in the source."};
     }
     create_schema(connection, type.schema);
-    connection.run(type.create_statement + collation_clause(connection, type.collation));
+    const auto own = type.collations.find("");
+    connection.run(type.create_statement +
+                   collation_clause(connection, own == type.collations.end() ? "" : own->second));
+    for (const auto& [attribute, collation] : type.collations) {
+      if (!attribute.empty() && has_collation(connection, collation))
+        connection.run(
+            std::format("ALTER TYPE {} ALTER ATTRIBUTE {} COLLATE {}", type.name, attribute, collation));
+    }
     return std::nullopt;
   }
   pg::TypeCatalog types;
@@ -98,9 +117,7 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                                         present.structure, type.structure),
                    .fix = "Alter it to match, or drop it and the tables that use it from the target."};
   }
-  const bool sorts_alike = has_same_order(type, present) && (present.collation == type.collation ||
-                                                             !has_collation(connection, type.collation));
-  if (!sorts_alike) {
+  if (!has_same_order(type, present) || !has_same_collations(connection, type, present)) {
     Finding finding{
         .cause = std::format("The type {} has another order or collation in the target than in the source.",
                              type.name),

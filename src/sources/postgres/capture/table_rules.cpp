@@ -45,12 +45,15 @@ Names identity_of(const Relation& relation) {
 /// For the schema's last column.
 void describe_type(const TableRules& rules, const Attribute& attribute, bool in_rows, ChosenTable& table) {
   const pg::TypeCatalog& types = rules.types;
-  types.collect_user_types(attribute.type, table.schema.user_types);
+  Schema& schema = table.schema;
+  Column& column = (in_rows ? schema.columns : schema.computed).back();
+  column.user_type = types.collect_user_types(attribute.type, schema.user_types);
   const UserType& element = types.description(types.element_base(attribute.type));
   if (element.labels.empty()) {
-    std::vector<UserType> parts;
-    types.collect_user_types(attribute.type, parts);
-    for (const UserType& part : parts) table.type_edits[part.id] = types.edits(part.id);
+    if (column.user_type == 0) return;
+    table.type_edits[column.user_type] = types.edits(column.user_type);
+    for (const Oid part : std::ranges::find(schema.user_types, column.user_type, &UserType::id)->parts)
+      table.type_edits[part] = types.edits(part);
   } else if (in_rows) {
     std::shared_ptr<const Labels>& labels = rules.labels[element.id];
     if (!labels) {
@@ -59,7 +62,7 @@ void describe_type(const TableRules& rules, const Attribute& attribute, bool in_
                  .are_original = types.edits(element.id).empty(),
                  .next_xid = rules.next_xid});
     }
-    table.enums.push_back({.column = table.schema.columns.size() - 1,
+    table.enums.push_back({.column = schema.columns.size() - 1,
                            .is_array = element.id != types.base(attribute.type),
                            .labels = labels});
   }
