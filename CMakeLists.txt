@@ -69,7 +69,8 @@ tc_embed(page kPage src/observe/page.html)
 tc_embed(config_schema kConfigSchema twincommit.schema.json)
 
 tc_library(tc_model model absl::strings absl::time nlohmann_json::nlohmann_json simdutf::simdutf ${ICONV})
-tc_library(tc_io io tc_model spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads ${XXHASH})
+tc_library(tc_io io tc_model spdlog::spdlog nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads
+           ${XXHASH})
 tc_library(tc_connector connector tc_io absl::flat_hash_map absl::strings OpenSSL::Crypto)
 tc_library(tc_postgres_client clients/postgres tc_io PostgreSQL::PostgreSQL absl::strings ${XXHASH})
 tc_library(tc_postgres_source sources/postgres tc_connector tc_postgres_client simdutf::simdutf)

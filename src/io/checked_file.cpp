@@ -25,9 +25,10 @@ std::uint64_t hash_of(std::string_view bytes) { return XXH3_64bits(bytes.data(),
 
 }  // namespace
 
-CheckedFile::CheckedFile(const std::filesystem::path& path, int flags)
+CheckedFile::CheckedFile(const std::filesystem::path& path, int flags, std::optional<PageCipher> cipher)
     : path_(path),
       file_(path, flags, 0600, kSpillFix),
+      cipher_(cipher),
       seed_(hash_of(path.filename().native())),
       paged_bytes_(file_.size() / kPageBytes * kContentBytes) {}
 
@@ -43,12 +44,17 @@ void CheckedFile::append(std::string_view bytes) {
     tail_.clear();
     pages += bytes_of(checksum(std::string_view(pages).substr(start), paged_bytes_ / kContentBytes));
     paged_bytes_ += kContentBytes;
-    if (pages.size() < kMostPages * kPageBytes) continue;
-    file_.append(pages);
-    pages.clear();
+    if (pages.size() == kMostPages * kPageBytes) write_pages(pages);
   }
-  file_.append(pages);
+  write_pages(pages);
   tail_ += bytes;
+}
+
+void CheckedFile::write_pages(std::string& pages) {
+  const std::uint64_t first = (paged_bytes_ / kContentBytes) - (pages.size() / kPageBytes);
+  if (cipher_) cipher_->apply(PageCipher::Way::encrypt, pages, kPageBytes, first);
+  file_.append(pages);
+  pages.clear();
 }
 
 void CheckedFile::seal() {
@@ -63,6 +69,7 @@ void CheckedFile::read(std::uint64_t offset, std::span<char> into) const {
     const std::uint64_t end = pages_for(std::min(offset + into.size(), paged_bytes_));
     const std::span span = std::span(buffer).first(std::min(end - page, kMostPages) * kPageBytes);
     file_.read(page * kPageBytes, span);
+    if (cipher_) cipher_->apply(PageCipher::Way::decrypt, span, kPageBytes, page);
     for (std::string_view pages(span.data(), span.size()); !pages.empty(); pages.remove_prefix(kPageBytes)) {
       const std::string_view content = pages.substr(0, kContentBytes);
       if (from_bytes<std::uint64_t>(pages.substr(kContentBytes)) != checksum(content, page++))

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "io/file.h"
+#include "io/page_cipher.h"
 
 namespace tc {
 
@@ -11,7 +13,7 @@ namespace tc {
 class CheckedFile {
  public:
   /// `flags` are open's. A file that is made is private to the user.
-  CheckedFile(const std::filesystem::path& path, int flags);
+  CheckedFile(const std::filesystem::path& path, int flags, std::optional<PageCipher> cipher = {});
 
   /// The size on disk of a sealed file of that many bytes.
   [[nodiscard]] static std::uint64_t stored_size(std::uint64_t bytes);
@@ -28,11 +30,14 @@ class CheckedFile {
   void unlink() const;
 
  private:
+  /// Writes and clears those that end at `paged_bytes_`.
+  void write_pages(std::string& pages);
   [[nodiscard]] std::uint64_t checksum(std::string_view content, std::uint64_t page) const;
   [[nodiscard]] Error damaged() const;
 
   std::filesystem::path path_;
   File file_;
+  std::optional<PageCipher> cipher_;
   /// Makes another file's page fail here.
   std::uint64_t seed_;
   std::uint64_t paged_bytes_;

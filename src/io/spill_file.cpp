@@ -2,10 +2,17 @@
 
 #include <fcntl.h>
 
+#include <atomic>
+
 #include "model/bytes.h"
 
 namespace tc {
 namespace {
+
+std::atomic<bool>& is_encrypting() {
+  static std::atomic<bool> flag = false;
+  return flag;
+}
 
 std::filesystem::path made(const std::filesystem::path& directory) {
   std::error_code code;
@@ -16,8 +23,11 @@ std::filesystem::path made(const std::filesystem::path& directory) {
 
 }  // namespace
 
+void SpillFile::encrypt_all() { is_encrypting() = true; }
+
 SpillFile::SpillFile(const std::filesystem::path& directory)
-    : CheckedFile(made(directory) / ("twincommit-" + unique_name()), O_RDWR | O_CREAT | O_EXCL) {
+    : CheckedFile(made(directory) / ("twincommit-" + unique_name()), O_RDWR | O_CREAT | O_EXCL,
+                  is_encrypting() ? std::optional(PageCipher()) : std::nullopt) {
   unlink();
 }
 

@@ -16,6 +16,9 @@ class SpillFile : public CheckedFile {
  public:
   /// Creates `directory` if it is missing.
   explicit SpillFile(const std::filesystem::path& directory);
+
+  /// Those that this process makes from now on, as they may get values that are to be hidden.
+  static void encrypt_all();
 };
 
 /// Spill files that many share, for pieces that are not worth a file each. A file goes with its last piece.

@@ -196,7 +196,7 @@ def test_a_spill_file_holds_no_hidden_value(pipeline: Pipeline) -> None:
         pipeline.source.execute("insert into other values (2)")
         wait_until(lambda: len(rows(pipeline, "other")) == 2, "a later commit arrives")
         spilled = b"".join(path.read_bytes() for path in instance.open_files(pipeline.spill_dir))
-        assert hashed(SECRET).encode() in spilled
+        assert len(spilled) > 2**20
         assert SECRET.encode() not in spilled
 
 

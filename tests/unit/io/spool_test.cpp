@@ -1,5 +1,6 @@
 #include "io/spool.h"
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -97,6 +98,24 @@ TEST(Spool, ThousandsTakeLittleMemoryAndFewFiles) {
     ASSERT_TRUE(drained == expected) << at;
   }
   EXPECT_EQ(open_files(), files_before);
+}
+
+RC_GTEST_PROP(CheckedFile, GivesBackWhatItEncrypted, ()) {
+  const std::filesystem::path path = testing::TempDir() + unique_name();
+  CheckedFile file(path, O_RDWR | O_CREAT | O_EXCL, PageCipher());
+  std::filesystem::remove(path);
+  std::string expected;
+  for (char fill = 'a'; fill < 'f'; ++fill) {
+    expected.resize(*rc::gen::inRange<std::size_t>(0, expected.size() + 1));
+    file.truncate(expected.size());
+    const std::string more(*rc::gen::inRange<std::size_t>(0, 200 * kKiB), fill);
+    file.append(more);
+    expected += more;
+  }
+  const std::size_t offset = *rc::gen::inRange<std::size_t>(0, expected.size() + 1);
+  std::string found(expected.size() - offset, '\0');
+  file.read(offset, found);
+  RC_ASSERT(found == expected.substr(offset));
 }
 
 TEST(Spool, AnUnusableFolderIsNamed) {
