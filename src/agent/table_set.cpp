@@ -52,14 +52,15 @@ TableRecord publish(const Table& table, Position position) {
   return record;
 }
 
-/// With those that the target has under another name, or not at all.
+/// With those that the target has under another name or rule, or not at all.
 std::vector<std::uint32_t> doubted_columns(const Table& table) {
   const std::string& definition = table.record.definition;
   const Schema held = definition.empty() ? Schema() : Schema::parse(table.record.name, definition);
   std::vector<std::uint32_t> doubted = table.doubted;
   for (const Column& column : table.schema->columns) {
     const Column* was = find_column(held.columns, column.id);
-    if (was == nullptr || was->name != column.name) doubted.push_back(column.id);
+    if (was == nullptr || was->name != column.name || was->treatment != column.treatment)
+      doubted.push_back(column.id);
   }
   return doubted;
 }

@@ -21,6 +21,8 @@ struct SourceTable {
   SchemaPtr schema;
   /// Stays the same when the table is renamed.
   std::string identity;
+  /// The one that it had before its columns got new ids. May be empty.
+  std::string former_identity;
   /// Within which identities and the ids of columns hold, as a restored dump has others. May be empty.
   std::string database;
   /// The identities that its partitions would have as tables of their own.

@@ -54,9 +54,11 @@ def test_a_column_is_not_computed_under_a_locale_that_changes_it(
 def test_a_column_is_computed_only_under_its_own_collation(lab: Lab, column: str, text: str) -> None:
     pipeline = lab.pipeline()
     pipeline.source.execute(f"""
-        {TURKISH} create domain turkish_text as text collate turkish; create domain short_text as turkish_text;
+        {TURKISH} create domain turkish_text as text collate turkish;
+        create domain short_text as turkish_text;
         create type place as (town text collate turkish);
-        create table city (id int primary key, name {column}, made text generated always as (upper({text})) stored);
+        create table city (id int primary key, name {column},
+            made text generated always as (upper({text})) stored);
     """)
     value = "(iü)" if "place" in column else "iü"
     pipeline.source.execute(f"insert into city values (1, '{f'{{{value}}}' if '[' in column else value}')")

@@ -34,6 +34,15 @@ std::optional<std::string> scaled(std::string_view text, int precision, int scal
                      fraction);
 }
 
+/// Whether each masked column still has a name that its rule matches. If not, an old change may have a hidden
+/// value under the name of a column that is shown.
+bool goes_by_names(const Schema& schema, const std::map<std::uint32_t, std::string>& matched) {
+  return std::ranges::all_of(matched, [&](const auto& entry) {
+    const Column* column = any_column(schema, entry.first);
+    return column != nullptr && ColumnRule{.pattern = entry.second}.names(schema.name, column->name);
+  });
+}
+
 /// Those of omitted and converted columns go, as the target may lack them. One that an expression may name
 /// stays.
 void drop_unused_types(Schema& schema) {
@@ -52,14 +61,22 @@ void drop_unused_types(Schema& schema) {
 
 }  // namespace
 
+const Column* any_column(const Schema& schema, std::uint32_t id) {
+  const Column* column = find_column(schema.columns, id);
+  return column != nullptr ? column : find_column(schema.computed, id);
+}
+
 Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen,
-           const ColumnRules& rules, bool shows_past)
+           const ColumnRules& rules, const MaskMemory& memory)
     : source_(std::move(source)),
       result_(source_),
       all_rules_(rules),
-      shows_past_(shows_past),
+      shows_past_(goes_by_names(*source_, memory.matched)),
       rules_(source_->columns.size()) {
-  if (chosen.empty()) return;
+  const auto seems_new = [&](const Column& column) {
+    return column.knows_older_rows && memory.ever_matched.contains(column.id);
+  };
+  if (chosen.empty() && std::ranges::none_of(source_->columns, seems_new)) return;
   const auto rule_of = [&](const Column& column) {
     return chosen.contains(column.id) ? chosen.at(column.id) : nullptr;
   };
@@ -77,11 +94,15 @@ Mask::Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& c
     std::ranges::replace(result.key, at, result.columns.size());
     if (rule != nullptr) check(column, *rule, source_->is_key(at), result);
     if (rule == nullptr || rule->action != Action::omit)
-      result.columns.push_back(rule == nullptr ? column : treated(column, *rule));
+      result.columns.push_back(rule == nullptr ? column
+                                               : treated(column, *rule, memory.first_scales.at(column.id)));
     if (rule != nullptr && rule->action == Action::decimal) result.may_be_undecodable = true;
   }
   for (const Column& column : source_->columns) {
     if (rule_of(column) == nullptr) check_inputs(column, chosen);
+  }
+  for (Column& column : result.columns) {
+    if (seems_new(column)) column.knows_older_rows = false;
   }
   drop_unused_types(result);
   if (result.columns.empty()) {
@@ -119,7 +140,7 @@ void Mask::check_inputs(const Column& generated, const std::map<std::uint32_t, c
   }
 }
 
-Column Mask::treated(const Column& column, const ColumnRule& rule) const {
+Column Mask::treated(const Column& column, const ColumnRule& rule, int first_scale) const {
   Column result{.id = column.id,
                 .name = column.name,
                 .declared_type = "text",
@@ -135,6 +156,8 @@ Column Mask::treated(const Column& column, const ColumnRule& rule) const {
   // Under another key, every row has another hash.
   result.treatment =
       rule.action == Action::hash ? "hash " + hash("twincommit").substr(0, 8) : result.declared_type;
+  if (result.kind == Kind::text && column.shape.scale != first_scale)
+    result.treatment += std::format(" at scale {}", column.shape.scale);
   if (column.older_value) {
     std::string given;
     std::string value;

@@ -3,18 +3,22 @@
 #include <map>
 
 #include "connector/finding.h"
+#include "connector/masking/memory.h"
 #include "connector/masking/rules.h"
 #include "model/row.h"
 #include "model/schema.h"
 
 namespace tc {
 
+/// Among the generated ones too. Null if it is gone.
+[[nodiscard]] const Column* any_column(const Schema& schema, std::uint32_t id);
+
 /// What the rules make of one schema and its rows. Safe on any thread.
 class Mask {
  public:
   /// `chosen` has the rule of each column that has one, by its id. `rules` must outlive the mask.
   Mask(SchemaPtr source, const std::map<std::uint32_t, const ColumnRule*>& chosen, const ColumnRules& rules,
-       bool shows_past);
+       const MaskMemory& memory);
 
   /// Whether a name in an old change tells if its value is to be hidden.
   [[nodiscard]] bool shows_past() const { return shows_past_; }
@@ -27,7 +31,7 @@ class Mask {
   void apply(std::span<const Cell> cells, std::string& to) const;
 
  private:
-  [[nodiscard]] Column treated(const Column& column, const ColumnRule& rule) const;
+  [[nodiscard]] Column treated(const Column& column, const ColumnRule& rule, int first_scale) const;
   void append_value(Kind kind, std::string_view value, const ColumnRule& rule, std::string& to) const;
   /// For a column without a rule.
   void check_inputs(const Column& generated, const std::map<std::uint32_t, const ColumnRule*>& chosen);

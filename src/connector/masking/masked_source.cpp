@@ -7,6 +7,7 @@
 
 #include "connector/masking/masker.h"
 #include "io/log.h"
+#include "io/spill_file.h"
 
 namespace tc {
 namespace {
@@ -85,7 +86,11 @@ class MaskingSink final : public LogSink {
   [[nodiscard]] Mark mark(TxnId txn) override { return sink_->mark(txn); }
   void rollback_to(TxnId txn, Mark mark) override { sink_->rollback_to(txn, mark); }
   void abort(TxnId txn) override { sink_->abort(txn); }
-  void pause(bool caught_up) override { sink_->pause(caught_up); }
+
+  void pause(bool caught_up) override {
+    if (caught_up) masker_.note_caught_up();
+    sink_->pause(caught_up);
+  }
 
   void commit(const Commit& commit, std::string_view cursor,
               std::span<const SchemaNumber> unreadable) override {
@@ -212,7 +217,7 @@ class MaskedSource final : public Source {
   void list_changes(LogSink& sink, std::stop_token stop) override {
     if (rules_.rules.empty()) return inner_->list_changes(sink, std::move(stop));
     Masker masker(rules_);
-    inner_->conceal(masker.is_masked());
+    prepare_to_hide(masker);
     if (inner_->gives_past_schemas()) {
       NameLearner learner(masker);
       try {
@@ -230,14 +235,20 @@ class MaskedSource final : public Source {
   std::unique_ptr<Capture> masked(decltype(&Source::open) begin, PipelineState state, std::stop_token stop) {
     Masker masker(rules_);
     recall(state, masker);
-    if (!rules_.rules.empty()) inner_->conceal(masker.is_masked());
+    if (masker.may_hide()) prepare_to_hide(masker);
     std::unique_ptr<Capture> capture = std::invoke(begin, inner_, state, std::move(stop));
-    if (rules_.rules.empty()) return capture;
+    if (masker.is_idle()) return capture;
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
   }
 
+  void prepare_to_hide(const Masker& masker) {
+    // A source may spill rows before it gives them to us.
+    SpillFile::encrypt_all();
+    inner_->conceal(masker.is_masked());
+  }
+
   static void recall(PipelineState& state, Masker& masker) {
-    for (TableRecord& record : state.tables) masker.recall(record.lineage);
+    for (TableRecord& record : state.tables) masker.recall(record);
   }
 
   std::unique_ptr<Source> inner_;

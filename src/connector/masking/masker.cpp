@@ -15,29 +15,14 @@ const ColumnRule* stricter(const ColumnRule* one, const ColumnRule& other) {
   return one == nullptr || other.action < one->action ? &other : one;
 }
 
-/// Among the generated ones too. Null if it is gone.
-const Column* any_column(const Schema& schema, std::uint32_t id) {
-  const Column* column = find_column(schema.columns, id);
-  return column != nullptr ? column : find_column(schema.computed, id);
-}
-
 bool names_table(const ColumnRule& rule, const TableName& table) {
   return matches(rule.pattern.substr(0, rule.pattern.rfind('.')), table);
 }
 
-/// Whether each masked column still has a name that its rule matches. If not, an old change may have a hidden
-/// value under the name of a column that is shown.
-bool goes_by_names(const Schema& schema, const std::map<std::uint32_t, std::string>& matched) {
-  return std::ranges::all_of(matched, [&](const auto& entry) {
-    const Column* column = any_column(schema, entry.first);
-    return column != nullptr && ColumnRule{.pattern = entry.second}.names(schema.name, column->name);
-  });
-}
-
 }  // namespace
 
-void Masker::recall(std::string& lineage) {
-  std::optional<StoredMaskMemory> stored = StoredMaskMemory::take_from(lineage);
+void Masker::recall(TableRecord& record) {
+  std::optional<StoredMaskMemory> stored = StoredMaskMemory::take_from(record.lineage);
   if (!stored) return;
   const auto renew = [&](auto& patterns) {
     for (std::string& pattern : patterns | std::views::values) {
@@ -47,7 +32,18 @@ void Masker::recall(std::string& lineage) {
   renew(stored->memory.matched);
   renew(stored->memory.last_names);
   renew(stored->memory.bequest.patterns);
+  renew(stored->memory.suspects);
+  stored->memory.ever_matched.insert_range(stored->memory.matched | std::views::keys);
+  if (!record.definition.empty()) {
+    stored->memory.known_names.insert_range(Schema::parse(record.name, record.definition).columns |
+                                            std::views::transform(&Column::name));
+  }
   recalled_.push_back(std::move(*stored));
+}
+
+bool Masker::may_hide() const {
+  return !rules_.rules.empty() ||
+         std::ranges::any_of(recalled_, [](const auto& stored) { return !stored.memory.matched.empty(); });
 }
 
 const ColumnRule* Masker::successor_of(const std::string& pattern) const {
@@ -66,32 +62,44 @@ const ColumnRule* Masker::rule_of(const std::string& pattern) const {
   return found == rules_.rules.end() ? nullptr : &*found;
 }
 
+bool Masker::hides(const std::string& pattern) const {
+  const ColumnRule* rule = rule_of(pattern);
+  return rule != nullptr && rule->hides();
+}
+
 Masker::Patterns Masker::hiding_patterns(const std::string& identity) const {
   if (!memories_.contains(identity)) return {};
   Patterns hiding = memories_.at(identity).last_names;
-  std::erase_if(hiding, [&](const auto& entry) {
-    const ColumnRule* rule = rule_of(entry.second);
-    return rule == nullptr || !rule->hides();
-  });
+  std::erase_if(hiding, [&](const auto& entry) { return !hides(entry.second); });
   return hiding;
 }
 
 void Masker::remember(std::span<const SourceTable> tables) {
   if (tables.empty()) return;
   const std::string& database = tables.front().database;
-  std::map<TableName, Patterns> restored;
+  std::map<TableName, MaskMemory> restored;
   for (StoredMaskMemory& stored : std::exchange(recalled_, {})) {
     if (!database.empty() && !stored.database.empty() && stored.database != database) {
-      restored[stored.name] = std::move(stored.memory.last_names);
-      continue;
+      restored[stored.name] = std::move(stored.memory);
+    } else {
+      memories_[stored.identity].merge(std::move(stored.memory));
     }
-    MaskMemory& memory = memories_[stored.identity];
-    memory.matched.merge(stored.memory.matched);
-    memory.last_names.merge(stored.memory.last_names);
-    if (!stored.memory.bequest.partitions.empty()) memory.bequest = std::move(stored.memory.bequest);
   }
   for (const SourceTable& table : tables) {
-    if (restored.contains(table.schema->name)) match(restored.at(table.schema->name), table);
+    if (restored.contains(table.schema->name)) carry_over(restored.at(table.schema->name), table);
+    if (!memories_.contains(table.identity) && memories_.contains(table.former_identity))
+      carry_over(memories_.at(table.former_identity), table);
+  }
+}
+
+void Masker::carry_over(const MaskMemory& former, const SourceTable& table) {
+  match(former.last_names, table);
+  const Schema& schema = *table.schema;
+  for (const auto& [name, pattern] : former.last_names) {
+    if (!hides(pattern) || std::ranges::contains(schema.columns, name, &Column::name)) continue;
+    for (const Column& column : schema.columns) {
+      if (!former.known_names.contains(column.name)) memories_[table.identity].suspects[column.id] = pattern;
+    }
   }
 }
 
@@ -122,9 +130,8 @@ IsMasked Masker::is_masked() const {
   std::set<std::pair<std::string, std::string>> names_by_identity;
   for (const StoredMaskMemory& stored : recalled_) {
     heirs->insert_range(stored.memory.bequest.partitions);
-    for (const auto& [id, pattern] : stored.memory.matched) {
-      if (rule_of(pattern) != nullptr) matched->emplace(stored.identity, id);
-    }
+    for (const std::uint32_t id : stored.memory.matched | std::views::keys)
+      matched->emplace(stored.identity, id);
     for (const auto& [name, pattern] : stored.memory.last_names) {
       if (rule_of(pattern) == nullptr) continue;
       names.emplace(stored.name, name);
@@ -211,7 +218,8 @@ std::optional<Finding> Masker::adopt(const SourceTable& table) {
 
 std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   const Schema& schema = *table.schema;
-  auto& matched = memories_[table.identity].matched;
+  MaskMemory& memory = memories_[table.identity];
+  auto& matched = memory.matched;
   std::map<std::uint32_t, const ColumnRule*> chosen;
   for (const auto* columns : {&schema.columns, &schema.computed}) {
     for (const auto& [column, rule] : std::views::cartesian_product(*columns, rules_.rules)) {
@@ -223,7 +231,10 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   std::erase_if(matched, [&](const auto& entry) {
     const auto& [id, pattern] = entry;
     if (rule_of(pattern) != nullptr) return false;
-    if (const Column* column = any_column(schema, id); column != nullptr && !chosen.contains(id)) {
+    const Column* column = any_column(schema, id);
+    // The log may still have values of a dropped one.
+    if (column == nullptr) return has_caught_up_;
+    if (!chosen.contains(id)) {
       log::warning(
           std::format(
               "The column {} of {} now arrives as it is, since source.columns no longer has the entry {}.",
@@ -232,13 +243,17 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
     }
     return true;
   });
-  for (const auto& [id, rule] : chosen) matched[id] = rule->pattern;
-  return std::make_shared<const Mask>(table.schema, chosen, rules_, goes_by_names(schema, matched));
+  for (const auto& [id, rule] : chosen) {
+    matched[id] = rule->pattern;
+    memory.first_scales.try_emplace(id, any_column(schema, id)->shape.scale);
+  }
+  return std::make_shared<const Mask>(table.schema, chosen, rules_, memory);
 }
 
 void Masker::memorize(SourceTable& table) {
   MaskMemory& memory = memories_[table.identity];
-  if (memory.matched.empty()) return;
+  if (memory.is_empty()) return;
+  memory.known_names = {std::from_range, table.schema->columns | std::views::transform(&Column::name)};
   memory.last_names.clear();
   for (const auto& [id, pattern] : memory.matched) {
     if (const Column* column = any_column(*table.schema, id)) memory.last_names[column->name] = pattern;
@@ -263,10 +278,24 @@ std::shared_ptr<const Mask> Masker::mask(SourceTable& table, bool has_new_rule) 
                 "Nothing: the run goes on with that entry.");
   }
   if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
+  if (!table.problem) table.problem = suspicion(table);
   table.has_history = mask->shows_past() || table.doubted.empty();
   memorize(table);
   table.schema = mask->result();
   return mask;
+}
+
+std::optional<Finding> Masker::suspicion(const SourceTable& table) const {
+  const MaskMemory& memory = memories_.at(table.identity);
+  for (const auto& [id, pattern] : memory.suspects) {
+    const Column* column = any_column(*table.schema, id);
+    if (column == nullptr || memory.matched.contains(id) || !hides(pattern)) continue;
+    return Finding{
+        .cause = std::format("The new column {} of {} may be one that the entry {} of source.columns hid.",
+                             column->name, table.schema->name.text(), pattern),
+        .fix = "Give it an entry of its own: omit or hash, or text to have it all the same."};
+  }
+  return std::nullopt;
 }
 
 std::optional<Finding> Masker::mistyped_rule(const SourceTable& table) const {

@@ -13,8 +13,14 @@ class Masker {
   /// `rules` must outlive the masker.
   explicit Masker(const ColumnRules& rules) : rules_(rules) {}
 
-  /// Takes the memory out of a stored lineage.
-  void recall(std::string& lineage);
+  /// Takes the memory out of the record's lineage.
+  void recall(TableRecord& record);
+  /// Whether there is neither a rule nor a memory of one.
+  [[nodiscard]] bool is_idle() const { return rules_.rules.empty() && recalled_.empty(); }
+  /// Whether a value may have to be hidden, by what has been recalled or by a rule.
+  [[nodiscard]] bool may_hide() const;
+  /// No change is still to come from before the readings so far.
+  void note_caught_up() { has_caught_up_ = true; }
   /// Gives each table the masked schema, any problem of that, and the memory. Its mask is the one before for
   /// as long as the source's schema is. So if it would now have to hide more, this ends the connected run.
   std::vector<std::shared_ptr<const Mask>> mask_all(std::span<SourceTable> tables);
@@ -32,11 +38,14 @@ class Masker {
   [[nodiscard]] const ColumnRule* successor_of(const std::string& pattern) const;
   /// Null unless a rule has just this pattern.
   [[nodiscard]] const ColumnRule* rule_of(const std::string& pattern) const;
+  [[nodiscard]] bool hides(const std::string& pattern) const;
   /// Those of a table's last names whose rules omit or hash.
   [[nodiscard]] Patterns hiding_patterns(const std::string& identity) const;
   /// Gives the table's columns the rules that go by their names. Returns one that should have found a column
   /// and has not, or else nothing.
   std::string match(const Patterns& patterns, const SourceTable& table);
+  /// For a table whose columns have got new ids.
+  void carry_over(const MaskMemory& former, const SourceTable& table);
   /// Takes the rules of the tables that it was a partition of. Returns why it cannot, if it cannot.
   std::optional<Finding> inherit(const SourceTable& table, std::span<const Patterns* const> bequests);
   /// Likewise, those that its partitions had as tables of their own.
@@ -45,6 +54,8 @@ class Masker {
   [[nodiscard]] std::shared_ptr<const Mask> make_mask(const SourceTable& table);
   /// Brings the names in the table's memory up to date, and puts that behind its lineage.
   void memorize(SourceTable& table);
+  /// Why the table cannot go on, if it has a suspect without a rule.
+  [[nodiscard]] std::optional<Finding> suspicion(const SourceTable& table) const;
   /// Why the table cannot go on, if a rule names it and none of its columns.
   [[nodiscard]] std::optional<Finding> mistyped_rule(const SourceTable& table) const;
 
@@ -53,6 +64,7 @@ class Masker {
   /// By the identity of a table.
   std::map<std::string, MaskMemory> memories_;
   std::map<TableName, std::shared_ptr<const Mask>> masks_;
+  bool has_caught_up_ = false;
 };
 
 }  // namespace tc

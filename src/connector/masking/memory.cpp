@@ -10,12 +10,24 @@ constexpr std::string_view kSeparator = "\ncolumns ";
 
 }  // namespace
 
+void MaskMemory::merge(MaskMemory other) {
+  matched.merge(other.matched);
+  last_names.merge(other.last_names);
+  if (!other.bequest.partitions.empty()) bequest = std::move(other.bequest);
+  ever_matched.merge(other.ever_matched);
+  first_scales.merge(other.first_scales);
+  suspects.merge(other.suspects);
+  known_names.merge(other.known_names);
+}
+
 void StoredMaskMemory::append_to(std::string& lineage) const {
   nlohmann::json json{{"table", identity},    {"columns", memory.matched},
                       {"database", database}, {"schema", name.schema},
                       {"name", name.table},   {"last_names", memory.last_names}};
   if (!memory.bequest.partitions.empty())
     json.update({{"partitions", memory.bequest.partitions}, {"names", memory.bequest.patterns}});
+  json.update(
+      {{"ever", memory.ever_matched}, {"scales", memory.first_scales}, {"suspects", memory.suspects}});
   lineage.append(kSeparator).append(json.dump());
 }
 
@@ -27,7 +39,10 @@ std::optional<StoredMaskMemory> StoredMaskMemory::take_from(std::string& lineage
   MaskMemory memory{.matched = json.at("columns"),
                     .last_names = json.value("last_names", MaskMemory::Patterns()),
                     .bequest = {.partitions = json.value("partitions", std::set<std::string>()),
-                                .patterns = json.value("names", MaskMemory::Patterns())}};
+                                .patterns = json.value("names", MaskMemory::Patterns())},
+                    .ever_matched = json.value("ever", std::set<std::uint32_t>()),
+                    .first_scales = json.value("scales", std::map<std::uint32_t, int>()),
+                    .suspects = json.value("suspects", std::map<std::uint32_t, std::string>())};
   if (!json.contains("last_names")) {
     // An older one has only the names in its patterns.
     for (const std::string& pattern : memory.matched | std::views::values)

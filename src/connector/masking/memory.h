@@ -29,6 +29,18 @@ struct MaskMemory {
   /// source.
   Patterns last_names;
   Bequest bequest;
+  /// The columns that had a rule at an earlier start. One that a target lacks was omitted, and is not new.
+  std::set<std::uint32_t> ever_matched;
+  /// The scale that a matched column had at first. Under another, its numbers have other texts.
+  std::map<std::uint32_t, int> first_scales;
+  /// Columns that may be a hidden one under a new name, with that one's pattern.
+  std::map<std::uint32_t, std::string> suspects;
+  /// The last names of all columns, but perhaps for the omitted. Not stored, as a definition has them.
+  std::set<std::string> known_names;
+
+  /// With that of the same table, as it was stored under another name.
+  void merge(MaskMemory other);
+  [[nodiscard]] bool is_empty() const { return matched.empty() && ever_matched.empty() && suspects.empty(); }
 };
 
 /// A table's memory as it travels behind the source's lineage. It is part of the state format.
