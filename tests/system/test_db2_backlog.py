@@ -89,6 +89,62 @@ def test_a_mask_stays_on_a_renamed_column_after_a_drop(lab: Lab) -> None:
     assert "ssn1" not in str(shop.rows("T"))
 
 
+def omitting(lab: Lab, rule: str) -> tuple[Shop, Table]:
+    shop, table = made(lab)
+    shop.source["columns"] = {rule: "omit"}
+    shop.pipeline.once().assert_done()
+    return shop, table
+
+
+def assert_omits(shop: Shop, name: str = "T") -> None:
+    shop.pipeline.once().assert_done()
+    assert shop.rows(name)[0]["B"] == "b1"
+    assert "ssn1" not in str(shop.rows(name))
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_mask_stays_on_a_column_that_is_renamed_beside_a_new_layout(lab: Lab, is_replaced: bool) -> None:
+    shop, table = omitting(lab, "APP.*.SSN")
+    shop.ddl.rename_column(table, "SSN", "TAX")
+    if is_replaced:
+        shop.ddl.add_column(table, Column("SSN", varchar(40)))
+    shop.ddl.alter_column(table, "A", is_nullable=False)
+    assert_omits(shop)
+
+
+@pytest.mark.parametrize("is_captured", [True, False])
+def test_a_mask_stays_on_renamed_ones_after_a_drop_and_an_add(lab: Lab, is_captured: bool) -> None:
+    shop, table = omitting(lab, "APP.T.SSN")
+    shop.ddl.rename_column(table, "SSN", "TAX")
+    shop.ddl.rename_table(table, "PEOPLE")
+    assert_omits(shop, "PEOPLE")
+    for dropped, added in (("A", "C"), ("C", "D")):
+        shop.ddl.create_index(table)
+        shop.ddl.set_capture(table, is_on=is_captured)
+        shop.ddl.drop_column(table, dropped)
+        shop.ddl.add_column(table, Column(added, varchar(20)))
+        shop.ddl.set_capture(table, is_on=True)
+        assert_omits(shop, "PEOPLE")
+
+
+def test_a_mask_stays_on_a_column_that_is_renamed_before_a_resync_of_all(lab: Lab) -> None:
+    shop, table = omitting(lab, "APP.*.SSN")
+    shop.ddl.rename_column(table, "SSN", "TAX")
+    shop.pipeline.command("resync", "--all").assert_done()
+    assert_omits(shop)
+
+
+def test_a_new_name_that_may_be_a_hidden_columns_blocks_its_table(lab: Lab) -> None:
+    shop, table = omitting(lab, "APP.*.SSN")
+    shop.ddl.rename_column(table, "SSN", "TAX")
+    shop.ddl.drop_column(table, "A")
+    for _ in range(2):
+        shop.pipeline.once().assert_refused("APP.T", "TAX")
+    assert "ssn1" not in str(shop.rows("T"))
+    shop.source["columns"] = {"APP.T.TAX": "omit"}
+    assert_omits(shop)
+
+
 def test_history_keeps_its_columns_after_a_drop(lab: Lab) -> None:
     shop, table = made(lab, Kind.APPEND)
     shop.pipeline.once().assert_done()

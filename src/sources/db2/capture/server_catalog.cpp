@@ -31,10 +31,13 @@ void ServerCatalog::scan(Lri from, Lri to) {
     for_each_logged(batch.bytes, batch.records, order, scanned_, [&](const Record& record) {
       if (record.kind != Record::Kind::work && record.kind != Record::Kind::information) return;
       const Work work(record, order);
-      if (work.kind == Work::Kind::new_layout || work.kind == Work::Kind::drop) {
+      if (work.kind == Work::Kind::new_layout || work.kind == Work::Kind::drop_columns ||
+          work.kind == Work::Kind::drop) {
         marks_[work.table].layout = record.lri;
         marks_[work.table].is_drop = work.kind == Work::Kind::drop;
       }
+      if (work.kind == Work::Kind::drop_columns) marks_[work.table].narrowed = record.lri;
+      if (work.kind == Work::Kind::capture_off) marks_[work.table].uncaptured = record.lri;
       if (work.kind == Work::Kind::alter_column) marks_[work.table].altered = record.lri;
       if (work.kind == Work::Kind::reorganize) marks_[work.table].reorganized = record.lri;
     });
@@ -56,6 +59,8 @@ Marks ServerCatalog::look_ahead(const Definition& table, Lri from, Lri to) {
     const Marks& marks = found->second;
     last = {.layout = later(last.layout, marks.layout),
             .is_drop = later(last.layout, marks.layout) == marks.layout ? marks.is_drop : last.is_drop,
+            .narrowed = later(last.narrowed, marks.narrowed),
+            .uncaptured = later(last.uncaptured, marks.uncaptured),
             .altered = later(last.altered, marks.altered),
             .reorganized = later(last.reorganized, marks.reorganized)};
   }

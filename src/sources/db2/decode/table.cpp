@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <ranges>
+#include <utility>
 
 #include "model/numbered.h"
 #include "model/value_text.h"
@@ -43,6 +44,17 @@ std::optional<Finding> problem_of(const Definition& definition, std::span<const 
       .statements = {std::format("ALTER TABLE {} DATA CAPTURE CHANGES", quoted(definition.name))}};
 }
 
+/// A drop takes the last column away, or moves it up. No other statement moves a column.
+bool shows_no_drop(const Definition& earlier, const Definition& later) {
+  for (std::size_t at = 0; at < earlier.columns.size(); ++at) {
+    const auto namesake = std::ranges::find(later.columns, earlier.columns[at].name, &ColumnDefinition::name);
+    if (namesake == later.columns.end() ? at + 1 == earlier.columns.size()
+                                        : std::cmp_less(namesake - later.columns.begin(), at))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Table::Table(Definition from, ByteOrder byte_order, const Table* before, ColumnIds known_ids)
@@ -67,15 +79,17 @@ Table::Table(Definition from, ByteOrder byte_order, const Table* before, ColumnI
   }
 }
 
-ColumnIds Table::ids_by_name(const Definition& later) const {
+ColumnIds Table::ids_for(const Definition& later, Drops drops) const {
+  if (drops == Drops::none ? later.columns.size() >= columns.size()
+                           : drops == Drops::unknown && shows_no_drop(definition, later))
+    return column_ids;
   ColumnIds next{.last = column_ids.last, .generation = column_ids.generation};
   for (const ColumnDefinition& column : later.columns) {
     const auto namesake = std::ranges::find(schema->columns, column.name, &Column::name);
     next.ids.push_back(namesake != schema->columns.end() ? namesake->id : ++next.last);
   }
-  // A name that is new can be a lost one's.
-  const std::size_t added = next.last - column_ids.last;
-  if (added > 0 && next.ids.size() - added < columns.size()) ++next.generation;
+  // A name that is new can be an old column's.
+  if (next.last > column_ids.last) ++next.generation;
   return next;
 }
 

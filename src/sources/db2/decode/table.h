@@ -26,6 +26,9 @@ struct ColumnIds {
   std::uint32_t generation = 0;
 };
 
+/// What the log tells of columns that were dropped between two definitions.
+enum class Drops : std::uint8_t { none, some, unknown };
+
 /// A definition, made ready for decoding.
 struct Table {
   /// If `before` has an equal schema and problem, that schema is kept.
@@ -35,8 +38,8 @@ struct Table {
   /// Whether rows that were written for `earlier` read the same for this.
   [[nodiscard]] bool extends(const Table& earlier) const;
 
-  /// For a later definition whose columns may be in other places.
-  [[nodiscard]] ColumnIds ids_by_name(const Definition& later) const;
+  /// Columns go by their places as long as none is dropped, and else by their names.
+  [[nodiscard]] ColumnIds ids_for(const Definition& later, Drops drops) const;
 
   Definition definition;
   ColumnIds column_ids;

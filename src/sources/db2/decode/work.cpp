@@ -113,7 +113,8 @@ Work::Kind Work::kind_of_data_manager() const {
       return initialize;
     case 113:
       return alter_column;
-    case 169:  // drop columns
+    case 169:
+      return drop_columns;
     case 171:  // new row version
       return new_layout;
     case 137:  // a partition's state

@@ -33,6 +33,8 @@ struct Work {
     reorganize,
     /// DDL after which they do not.
     new_layout,
+    /// The same, and the columns after them move up.
+    drop_columns,
     /// Rows come or go with no record of them.
     unlogged,
     capture_off,

@@ -185,6 +185,8 @@ void Replayer::reach(Lri next) {
   // Up to the checkpoint, the tables are those that were stored with it.
   if (next.position() <= position_) return;
   if (!is_listing_) tables_.reach(next);
+  // The sink must see each generation of a table's column ids.
+  send_news();
   if (std::exchange(has_new_stranger_, false) && !is_listing_) tables_.look_for_parts(strangers_, next);
   send_news();
 }

@@ -8,6 +8,19 @@
 #include "sources/db2/replay/lineage.h"
 
 namespace tc::db2 {
+namespace {
+
+std::string identity_of(const Definition& table, std::uint32_t generation) {
+  return std::format("{} {} {}", table.id, table.created, generation);
+}
+
+/// `before` is what is known up to the place that was looked ahead from.
+Drops drops_with(Drops before, const Marks& ahead) {
+  if (ahead.narrowed != Lri()) return Drops::some;
+  return before == Drops::none && ahead.uncaptured != Lri() ? Drops::unknown : before;
+}
+
+}  // namespace
 
 void Tables::remember(std::span<const TableRecord> stored) {
   for (const TableRecord& record : stored) {
@@ -95,14 +108,25 @@ void Tables::apply(Lri now) {
       continue;
     }
     const TablePtr& former = former_[{fresh.id, fresh.created}];
-    known = {.table = std::make_shared<const Table>(fresh, order_, nullptr,
-                                                    former ? former->ids_by_name(fresh) : ColumnIds()),
+    known = {.table = std::make_shared<const Table>(
+                 fresh, order_, nullptr, former ? former->ids_for(fresh, Drops::unknown) : ColumnIds()),
              .valid_from = reading_.to,
              .discontinuity = "another table took its name"};
     has_news_ = true;
   }
   has_news_ = has_news_ || !earlier.empty();
   index();
+}
+
+// Those before `valid_from` count too, as a reading of the catalog can just miss their commit.
+Drops Tables::drops_in(std::span<const Event> events, const KnownTable& known) const {
+  Drops drops = Drops::none;
+  for (const Event& event : events) {
+    if (of_part(event.part) != &known) continue;
+    if (event.kind == Work::Kind::drop_columns) return Drops::some;
+    if (event.kind == Work::Kind::capture_off) drops = Drops::unknown;
+  }
+  return drops;
 }
 
 bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
@@ -113,7 +137,7 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
     });
   };
   if (commit < known.valid_from) return false;
-  const bool has_new_layout = has(Work::Kind::new_layout);
+  const bool has_new_layout = has(Work::Kind::new_layout) || has(Work::Kind::drop_columns);
   const bool is_dropped = has(Work::Kind::drop);
   const bool is_altered = has(Work::Kind::alter_column);
   const bool is_unaccounted =
@@ -132,14 +156,15 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
   const Table& old = *known.table;
   const bool extends = Table(renamed, order_, &old).extends(old);
   const Marks ahead = source_.look_ahead(renamed, commit, reading_.to);
+  const Drops drops = drops_with(drops_in(events, known), ahead);
   const bool breaks_now = has_new_layout || (is_altered && !extends);
   // A type that was changed and changed back leaves no trace in the catalog.
   const bool may_have_returned = is_altered && ahead.altered != Lri() && ahead.reorganized != Lri();
   if (breaks_now || may_have_returned || (is_altered && ahead.layout != Lri())) {
-    adopt(known, std::move(renamed), /*breaks=*/true, std::max({commit, ahead.layout, ahead.altered}));
-  } else if (extends && ahead.layout == Lri() &&
+    adopt(known, std::move(renamed), /*breaks=*/true, std::max({commit, ahead.layout, ahead.altered}), drops);
+  } else if (extends && ahead.layout == Lri() && ahead.uncaptured == Lri() &&
              (renamed.parts == old.definition.parts || is_unaccounted || is_dropped)) {
-    adopt(known, std::move(renamed), /*breaks=*/false, commit);
+    adopt(known, std::move(renamed), /*breaks=*/false, commit, drops);
   }
   index();
   // A dropped part of a table that is still there was a partition.
@@ -148,13 +173,14 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
 
 void Tables::adopt_unannounced(KnownTable& known, const Definition& fresh, Lri now) {
   const Table& old = *known.table;
-  const bool breaks =
-      !Table(fresh, order_, &old).extends(old) || source_.look_ahead(fresh, now, reading_.to).layout != Lri();
+  const Marks ahead = source_.look_ahead(fresh, now, reading_.to);
+  const bool breaks = !Table(fresh, order_, &old).extends(old) || ahead.layout != Lri();
   if (old.problem) known.valid_from = reading_.to;
-  adopt(known, fresh, breaks, reading_.to);
+  adopt(known, fresh, breaks, reading_.to,
+        drops_with(breaks || old.problem ? Drops::unknown : Drops::none, ahead));
 }
 
-void Tables::adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_from) {
+void Tables::adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_from, Drops drops) {
   const TablePtr old = known.table;
   if (fresh == old->definition && !breaks) return;
   if (breaks) {
@@ -165,7 +191,7 @@ void Tables::adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_f
   } else if (fresh.key_created != old->definition.key_created) {
     known.discontinuity = "its key was dropped or made anew";
   }
-  ColumnIds ids = breaks ? old->ids_by_name(fresh) : old->column_ids;
+  ColumnIds ids = old->ids_for(fresh, drops);
   known.table = std::make_shared<const Table>(
       std::move(fresh), order_, known.discontinuity.empty() ? old.get() : nullptr, std::move(ids));
   has_news_ = true;
@@ -215,9 +241,10 @@ std::vector<SourceTable> Tables::take_news() {
   std::vector<SourceTable> news;
   for (KnownTable& known : tables_ | std::views::values) {
     const Definition& definition = known.table->definition;
+    const std::uint32_t generation = known.table->column_ids.generation;
     news.push_back({.schema = known.table->schema,
-                    .identity = std::format("{} {} {}", definition.id, definition.created,
-                                            known.table->column_ids.generation),
+                    .identity = identity_of(definition, generation),
+                    .former_identity = generation > 0 ? identity_of(definition, generation - 1) : "",
                     .problem = known.table->problem,
                     .lineage = Lineage{.definition = definition,
                                        .column_ids = known.table->column_ids,

@@ -30,6 +30,10 @@ struct Marks {
   /// It gave the rows another layout, or was a drop.
   Lri layout;
   bool is_drop = false;
+  /// It dropped columns.
+  Lri narrowed;
+  /// It turned data capture off, so the log may lack later DDL too.
+  Lri uncaptured;
   Lri altered;
   Lri reorganized;
 };
@@ -91,8 +95,9 @@ class Tables {
   /// One that was taken after that place.
   [[nodiscard]] const Reading& reading_after(Lri place);
   [[nodiscard]] const Definition* present(const Definition& table) const;
+  [[nodiscard]] Drops drops_in(std::span<const Event> events, const KnownTable& known) const;
   /// Its changes before `valid_from` are passed over if the layout `breaks`.
-  void adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_from);
+  void adopt(KnownTable& known, Definition fresh, bool breaks, Lri valid_from, Drops drops);
   void adopt_unannounced(KnownTable& known, const Definition& fresh, Lri now);
   void remember(std::span<const TableRecord> stored);
   void apply(Lri now);
