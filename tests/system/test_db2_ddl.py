@@ -38,6 +38,9 @@ DEFAULTS = [
     Column("MOMENT", timestamp(), default="2020-02-29 01:02:03.000004"),
     Column("BITS", varchar(4, 0), default=b"\0\xff"),
 ]
+CHANGE_TIME = Column(
+    "CHANGED", timestamp(), is_nullable=False, default="0001-01-01 00:00:00.000000", is_change_time=True
+)
 
 
 def ddl(statement: str, *arguments: object, **options: object) -> Step:
@@ -122,6 +125,7 @@ COPIED_AGAIN: dict[str, list[Step]] = {
     "TRUNCATED": [ddl("truncate")],
     "PARTS_TRUNCATED": [ddl("truncate")],
     "LOADED": [ddl("load", [{"ID": -1}])],
+    "STAMPED": [ddl("add_column", CHANGE_TIME), ddl("reorg")],
     "UNLOGGED": [write_unlogged],
     "APPENDED": [append_to_a_lob],
     "UNDECOMPRESSED": [lose_a_dictionary],

@@ -24,6 +24,8 @@ struct ColumnDefinition {
   int key_place = 0;
   /// False for a LOB that is NOT LOGGED.
   bool is_logged = true;
+  /// ROWCHANGETIMESTAMP. A REORG gives it a value in the rows from before it, and logs none.
+  bool is_change_time = false;
   /// IMPLICITVALUE: the SQL constant that rows from before the column have.
   std::optional<std::string> implicit_value;
 

@@ -29,6 +29,7 @@ ColumnDefinition column_in(const Session::Texts& row) {
           .code_page = static_cast<std::uint16_t>(number_in(row[7])),
           .key_place = is_keyed ? static_cast<int>(number_in(row[8])) : 0,
           .is_logged = row[10] != "N",
+          .is_change_time = row[12] == "Y",
           .implicit_value = row[11].empty() ? std::nullopt : std::optional(row[11])};
 }
 
@@ -83,14 +84,14 @@ void CatalogReader::add_columns(std::span<Definition* const> tables) {
           "SELECT C.TABNAME, C.COLNO, C.COLNAME, COALESCE(D.SOURCENAME, C.TYPENAME), "
           "COALESCE(D.LENGTH, C.LENGTH), COALESCE(D.SCALE, C.SCALE), C.NULLS, COALESCE(D.CODEPAGE, "
           "C.CODEPAGE), "
-          "C.KEYSEQ, K.ENFORCED, C.LOGGED, C.IMPLICITVALUE FROM SYSCAT.COLUMNS C "
+          "C.KEYSEQ, K.ENFORCED, C.LOGGED, C.IMPLICITVALUE, C.ROWCHANGETIMESTAMP FROM SYSCAT.COLUMNS C "
           "LEFT JOIN SYSCAT.DATATYPES D ON D.TYPESCHEMA = C.TYPESCHEMA AND D.TYPENAME = C.TYPENAME AND "
           "D.METATYPE = 'T' AND D.TYPEMODULENAME IS NULL "
           "LEFT JOIN SYSCAT.TABCONST K ON K.TABSCHEMA = C.TABSCHEMA AND K.TABNAME = C.TABNAME AND K.TYPE = "
           "'P' "
           "WHERE C.TABSCHEMA = {} AND C.TABNAME IN ({}) ORDER BY C.TABNAME, C.COLNO {}",
           sql_text(some.front()->name.schema), absl::StrJoin(names, ", "), kCommitted);
-      for (const Session::Texts& row : session_.rows(sql, 12)) {
+      for (const Session::Texts& row : session_.rows(sql, 13)) {
         // Under some collations, other names are equal to those asked for.
         if (const auto found = by_name.find(row[0]); found != by_name.end())
           found->second->columns.push_back(column_in(row));

@@ -167,8 +167,10 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
     adopt(known, std::move(renamed), /*breaks=*/false, commit, drops);
   }
   index();
+  const bool is_stamped =
+      has(Work::Kind::reorganize) && std::ranges::any_of(fresh->columns, &ColumnDefinition::is_change_time);
   // A dropped part of a table that is still there was a partition.
-  return is_unaccounted || is_dropped;
+  return is_unaccounted || is_dropped || is_stamped;
 }
 
 void Tables::adopt_unannounced(KnownTable& known, const Definition& fresh, Lri now) {

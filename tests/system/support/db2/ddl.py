@@ -129,8 +129,11 @@ class Ddl:
             self._store(table, [])
 
     def reorg(self, table: Table) -> None:
-        """Rows get new RIDs, and images with every column."""
-        self._reorganize(table, table.rows())
+        """Rows get new RIDs, and images with every column. A row change timestamp gets a value."""
+        stamps = {
+            column.name: self._database.timestamp() for column in table.columns if column.is_change_time
+        }
+        self._reorganize(table, [row | stamps for row in table.rows()])
 
     def load(self, table: Table, rows: Iterable[Values]) -> None:
         """Adds rows that are not logged."""

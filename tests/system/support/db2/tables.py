@@ -30,6 +30,7 @@ class Column:
     default: Any = None
     is_logged: bool = True
     is_added: bool = False
+    is_change_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ class Table:
                 "CODEPAGE": column.type.code_page,
                 "KEYSEQ": self.key.index(column.name) + 1 if column.name in self.key else None,
                 "LOGGED": "NY"[column.is_logged] if column.type.is_lob else " ",
+                "ROWCHANGETIMESTAMP": "NY"[column.is_change_time],
                 "DEFAULT": default,
                 "IMPLICITVALUE": default if column.is_added else None,
             }

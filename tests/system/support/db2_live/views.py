@@ -96,11 +96,12 @@ class Views:
             f"{COMMITTED}": lambda *found: texts(15, self._tables(*found)),
             "SELECT C.TABNAME, C.COLNO, C.COLNAME, COALESCE(D.SOURCENAME, C.TYPENAME), COALESCE(D.LENGTH, "
             "C.LENGTH), COALESCE(D.SCALE, C.SCALE), C.NULLS, COALESCE(D.CODEPAGE, C.CODEPAGE), C.KEYSEQ, "
-            "K.ENFORCED, C.LOGGED, C.IMPLICITVALUE FROM SYSCAT.COLUMNS C LEFT JOIN SYSCAT.DATATYPES D ON "
+            "K.ENFORCED, C.LOGGED, C.IMPLICITVALUE, C.ROWCHANGETIMESTAMP FROM SYSCAT.COLUMNS C "
+            "LEFT JOIN SYSCAT.DATATYPES D ON "
             "D.TYPESCHEMA = C.TYPESCHEMA AND D.TYPENAME = C.TYPENAME AND D.METATYPE = 'T' AND "
             "D.TYPEMODULENAME IS NULL LEFT JOIN SYSCAT.TABCONST K ON K.TABSCHEMA = C.TABSCHEMA AND K.TABNAME "
             "= C.TABNAME AND K.TYPE = 'P' WHERE C.TABSCHEMA = <text> AND C.TABNAME IN (<texts>) ORDER BY "
-            f"C.TABNAME, C.COLNO {COMMITTED}": lambda *found: texts(12, self._columns(*found)),
+            f"C.TABNAME, C.COLNO {COMMITTED}": lambda *found: texts(13, self._columns(*found)),
         }
         self._queries = {pattern(sql): answer for sql, answer in queries.items()}
 
@@ -144,4 +145,5 @@ class Views:
         for table in self._named(schema, re.findall(TEXT, names)):
             enforced = "YN"[table.name in self.settings.unenforced_keys] if table.key else None
             for row in table.syscat_columns():
-                yield [*(row[key] for key in keys), enforced, row["LOGGED"], row["IMPLICITVALUE"]]
+                rest = (row[key] for key in ("LOGGED", "IMPLICITVALUE", "ROWCHANGETIMESTAMP"))
+                yield [*(row[key] for key in keys), enforced, *rest]
