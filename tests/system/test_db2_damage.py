@@ -199,6 +199,17 @@ def test_a_change_that_lacks_a_record_leads_to_a_new_copy(lab: Lab, harm: str) -
     assert shop.copies() == {"ITEMS": 2}
 
 
+def test_an_out_of_row_string_that_the_log_lacks_is_not_taken_for_empty(lab: Lab) -> None:
+    shop = Shop(lab, tables=())
+    table = shop.ddl.create_table("T", [Column("ID", INTEGER), Column("LONG", varchar(9000))], ["ID"])
+    shop.catch_up()
+    strings = shop.database.records.strings
+    shop.database.records.strings = lambda values: strings([b""] * len(values))
+    with shop.database.begin() as transaction:
+        transaction.insert(table, {"ID": 1, "LONG": "x" * 5000})
+    shop.catch_up()
+
+
 def with_real_entry(shop: Shop, name: str, entry: bytes) -> Outcome:
     """Lists it, with a commit of the model's."""
     facts, log = corpus.facts(name), shop.database.log

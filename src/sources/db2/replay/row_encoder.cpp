@@ -69,10 +69,11 @@ RowEncoder::Lacks RowEncoder::encode_new(const OutOfRow& outside, std::string& t
     const bool is_bundled = decoder.storage() == ValueDecoder::Storage::varying;
     const auto logged = outside.columns.find(is_bundled ? kBundleColumn : static_cast<std::uint32_t>(at));
     if (logged != outside.columns.end() && logged->second.state == OutOfRow::State::given) {
-      const std::string_view bytes = logged->second.bytes;
-      append_cell_with(to, [&] {
-        decoder.append(is_bundled ? bundled_value(bytes, at, new_.size(), table_->order) : bytes, to);
-      });
+      std::string_view bytes = logged->second.bytes;
+      if (is_bundled) bytes = bundled_value(bytes, at, new_.size(), table_->order);
+      // A string that is empty takes less room than its descriptor, so it would be in the row.
+      if (is_bundled && bytes.empty()) throw Untold("the log lacks a string that lies outside its row");
+      append_cell_with(to, [&] { decoder.append(bytes, to); });
       continue;
     }
     const bool is_kept = logged != outside.columns.end() ? logged->second.state == OutOfRow::State::kept
