@@ -87,7 +87,11 @@ void CatalogChanges::settle(Transaction& txn, Lsn lsn, ObjectId object, const Ta
   const std::vector<PartitionId> new_partitions = now->attached();
   if (!now->keeps_values_of(*was) || old_partitions.size() != new_partitions.size()) txn.doubt(object, lsn);
   if (old_partitions == new_partitions) return;
-  if (txn.notes().truncated.contains(object)) txn.doubt(object, lsn);
+  // A rebuild writes an added column's default into the rows, and the catalog no longer tells it.
+  const bool has_new_column = std::ranges::any_of(now->schema->columns, [&](const Column& column) {
+    return find_column(was->schema->columns, column.id) == nullptr;
+  });
+  if (has_new_column || txn.notes().truncated.contains(object)) txn.doubt(object, lsn);
   if (!mirror_.is_cache()) return;
   for (const PartitionId partition : new_partitions) mirror_.drop(partition);
 }

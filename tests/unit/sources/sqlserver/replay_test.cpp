@@ -29,6 +29,8 @@ const RigColumn id_column{
 const RigColumn n_column{.name = "n", .id = 2, .type = {.id = 56, .length = 4}, .offset = 8, .null_bit = 2};
 const RigColumn body_column{
     .name = "body", .id = 3, .type = {.id = 165, .length = -1}, .offset = -1, .null_bit = 3};
+const RigColumn added_column{
+    .name = "m", .id = 4, .type = n_column.type, .offset = 12, .null_bit = 4, .older_value = 7};
 
 std::string row_of(int id, int n, const std::string& body = {}) {
   return test::stored_row(Bytes(12).set<int>(4, id).set<int>(8, n), 3, {body});
@@ -148,13 +150,19 @@ class Replaying : public testing::Test {
     EXPECT_THAT(rig_.take(), ElementsAre(R"(insert t - id=1,n=10,body=\x61626364)"));
   }
 
-  void rebuild(std::uint64_t count, const std::vector<std::string>& logged) {
+  void add_column() {
+    insert(test::column_row(kObject, added_column));
+    for (const SystemRow& row : test::stored_column_rows(kPartition, added_column)) insert(row);
+  }
+  void rebuild(std::uint64_t count, const std::vector<std::string>& logged, bool adds_column = false) {
     begin("ALTER INDEX");
+    if (adds_column) add_column();
     const TxnId outer = txn_;
     insert(test::rowset_row(kObject, kOther, 0, /*is_being_built=*/true));
     insert(test::unit_row(kOther));
     for (const RigColumn& column : {id_column, n_column, body_column})
       insert(test::stored_column_rows(kOther, column).front());
+    if (adds_column) insert(test::stored_column_rows(kOther, added_column).front());
     begin("offline index build", 3, outer);
     if (!logged.empty())
       on_page(Operation::format_page, {.partition = kOther, .page = 700}, {page_of(kOther, 700, {}, logged)});
@@ -218,11 +226,8 @@ TEST_F(Replaying, ADropIsNoTruncate) {
 TEST_F(Replaying, AnAddedColumnHasItsDefaultInOldRows) {
   create(1);
   fill({row_of(1, 10)});
-  const RigColumn added{
-      .name = "m", .id = 4, .type = n_column.type, .offset = 12, .null_bit = 4, .older_value = 7};
   begin();
-  insert(test::column_row(kObject, added));
-  for (const SystemRow& row : test::stored_column_rows(kPartition, added)) insert(row);
+  add_column();
   EXPECT_EQ(rig_.reading.front().schema->columns.size(), 3);
   commit();
   EXPECT_EQ(rig_.reading.front().schema->columns.back().older_value, "7");
@@ -253,6 +258,15 @@ TEST_F(Replaying, ARebuildGivesNoChangeAndItsRowsAreKnown) {
   commit();
   EXPECT_THAT(rig_.take(), ElementsAre(R"(update t - id=2,n=21,body=\x)"));
   EXPECT_EQ(rig_.replay.mirror.loss(kOther), nullptr);
+}
+
+TEST_F(Replaying, AColumnThatIsAddedWithARebuildNeedsACopy) {
+  create(1);
+  fill({row_of(1, 10)});
+  rebuild(1, {test::stored_row(Bytes(16).set<int>(4, 1).set<int>(8, 10).set<int>(12, 7), 4, {""})},
+          /*adds_column=*/true);
+  EXPECT_THAT(rig_.take(), ElementsAre("unreadable t"));
+  EXPECT_THAT(rig_.rows(kObject), ElementsAre(testing::EndsWith("m=7")));
 }
 
 TEST_F(Replaying, ARebuildThatLogsNoRowsLosesThem) {
