@@ -178,7 +178,14 @@ void Replayer::note_bulk_allocation(const Record& record) {
   Transaction* outer = txn != nullptr && txn->allocates_in_bulk ? find(txn->outer) : nullptr;
   if (outer == nullptr) return;
   const Site& site = mirror_.catalog().site(mirror_.catalog().rows().partition_of(record.unit()));
-  if (site && site.partition->is_attached) outer->notes().filled.insert(site.partition->id);
+  if (!site || !site.partition->is_attached) return;
+  Transaction::Notes& notes = outer->notes();
+  notes.filled.insert(site.partition->id);
+  // A log backup says itself whether it has such a load, and off-row values are fetched.
+  if (!mirror_.is_cache() ||
+      !UnitRow(mirror_.catalog().rows().select(SystemTable::sysallocunits, record.unit()).front()).holds_rows)
+    return;
+  if (notes.filled_by_pages.insert(site.partition->id).second) notes.loaded.erase(site.partition->id);
 }
 
 void Replayer::change_page(Lsn lsn, const Record& record) {
@@ -233,7 +240,9 @@ void Replayer::change_table(Transaction& txn, Lsn lsn, const Record& record, con
     throw Malformed("the server cuts log records at 8000 bytes, and a bulk load logs whole pages");
   }
   if (record.changes_row()) {
-    if (txn.has_notes && !txn.has_notes->filled.empty()) txn.has_notes->loaded.insert(site.partition->id);
+    if (txn.has_notes && !txn.has_notes->filled.empty() &&
+        !txn.has_notes->filled_by_pages.contains(site.partition->id))
+      txn.has_notes->loaded.insert(site.partition->id);
     return record.is_on_piece() ? rows_.change_piece(txn, lsn, record, site)
                                 : rows_.change_row(txn, lsn, record, site);
   }

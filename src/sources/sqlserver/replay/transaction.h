@@ -91,6 +91,9 @@ struct Transaction {
     /// Partitions that were given pages in bulk, and those whose new rows the log holds.
     absl::flat_hash_set<PartitionId> filled;
     absl::flat_hash_set<PartitionId> loaded;
+    /// Those of `filled` whose new rows only whole pages stand for, as a minimally logged load logs some rows
+    /// too.
+    absl::flat_hash_set<PartitionId> filled_by_pages;
     /// For the server's own work, which should only move rows: the hashes of those added less those removed.
     absl::flat_hash_map<ObjectId, std::size_t> balances;
   };

@@ -150,6 +150,13 @@ class Replaying : public testing::Test {
     EXPECT_THAT(rig_.take(), ElementsAre(R"(insert t - id=1,n=10,body=\x61626364)"));
   }
 
+  void allocate_in_bulk() {
+    const TxnId outer = txn_;
+    begin("BulkExtentAlloc", 3, outer);
+    on_page(Operation::set_bits, {.context = 10}, {});
+    commit();
+    txn_ = outer;
+  }
   void add_column() {
     insert(test::column_row(kObject, added_column));
     for (const SystemRow& row : test::stored_column_rows(kPartition, added_column)) insert(row);
@@ -295,15 +302,29 @@ TEST_F(Replaying, ABulkLoadIsToldOnlyIfItsPagesAreLogged) {
   create(0, /*is_heap=*/true);
   for (const bool is_logged : {true, false}) {
     begin("BULK INSERT");
-    const TxnId outer = txn_;
-    begin("BulkExtentAlloc", 3, outer);
-    on_page(Operation::set_bits, {.context = 10}, {});
-    commit();
-    txn_ = outer;
+    allocate_in_bulk();
     if (is_logged)
       on_page(Operation::format_page, {.context = 1}, {page_of(kPartition, 500, {}, {row_of(1, 10)})});
     commit();
     EXPECT_THAT(rig_.take(), ElementsAre(is_logged ? R"(insert t - id=1,n=10,body=\x)" : "unreadable t"));
+  }
+}
+
+TEST_F(Replaying, ALoggedRowDoesNotStandForABulkLoadOnAServer) {
+  struct : Mirror::Fetcher {
+    void fetch(PageId /*page*/) override {}
+    std::string piece_after(std::string_view /*address*/) override { return {}; }
+  } server;
+  rig_.replay.mirror.fetch_with(server);
+  create(0, /*is_heap=*/true);
+  for (const bool is_logged : {true, false}) {
+    begin("BULK INSERT");
+    allocate_in_bulk();
+    if (is_logged)
+      on_page(Operation::format_page, {.context = 1}, {page_of(kPartition, 500, {}, {row_of(1, 10)})});
+    insert(row_of(2, 20), {.context = 1, .page = 400});
+    commit();
+    EXPECT_THAT(rig_.take(), testing::Contains("unreadable t").Times(is_logged ? 0 : 1));
   }
 }
 
