@@ -148,7 +148,11 @@ std::vector<std::pair<ObjectId, TablePtr>> Replayer::altered_by(const Transactio
 void Replayer::roll_back(Transaction& txn, Lsn to, bool restores_rows) {
   std::optional<LogSink::Mark> mark;
   txn.undo.truncate(txn.undo.walk_back(to, [&](const UndoLog::Entry& entry) {
-    mirror_.take_back(entry, restores_rows);
+    if (entry.space == kOrphans) {
+      txn.notes().orphans[from_bytes<BlobId>(entry.key)] = from_bytes<Transaction::Cause>(entry.previous);
+    } else {
+      mirror_.take_back(entry, restores_rows);
+    }
     mark = entry.point.mark;
     // The change is withdrawn as a whole, so the rollback must go on to its first record.
     if (entry.point.since < entry.point.lsn && is_of_rows(entry.space)) {

@@ -12,6 +12,16 @@ bool is_orphan(const Transaction& txn, std::string_view pointer) {
   return txn.has_notes && txn.has_notes->orphans.contains(blob_of_pointer(pointer));
 }
 
+/// For a row that has been told of with its off-row values.
+void claim_orphans(Transaction& txn, const UndoLog::Point& point, std::string_view row) {
+  if (!txn.has_notes || txn.has_notes->orphans.empty()) return;
+  blobs_of_row(row, [&](BlobId blob) {
+    if (const auto orphan = txn.has_notes->orphans.extract(blob))
+      txn.undo.push(
+          {.point = point, .space = kOrphans, .key = bytes_of(blob), .previous = bytes_of(orphan.mapped())});
+  });
+}
+
 }  // namespace
 
 std::string_view RowChanges::stored_before(const Record& record, Space space) {
@@ -85,7 +95,7 @@ void RowChanges::change_row(Transaction& txn, Lsn lsn, const Record& record, con
     edit = std::exchange(txn.notes().edit, std::nullopt);
     point.since = edit ? edit->since : lsn;
   }
-  tell(txn, lsn, site, step, edit ? &*edit : nullptr);
+  tell(txn, lsn, point, site, step, edit ? &*edit : nullptr);
   mirror_.write_row(txn, point, partition.id, identity_, before,
                     step.has_moved ? std::string_view() : after_);
   if (step.has_moved) mirror_.write_row(txn, point, partition.id, new_identity_, {}, after_);
@@ -176,7 +186,7 @@ void RowChanges::end_edit(Transaction& txn) {
   txn.undo.push({.point = point, .key = bytes_of(edit->site.partition->id)});
   const std::string_view identity =
       type_of(row) == RowType::forwarded ? StoredRow(row).home() : edit->identity;
-  tell(txn, edit->since, edit->site, {.identity = identity, .before = row, .after = row}, &*edit);
+  tell(txn, edit->since, point, edit->site, {.identity = identity, .before = row, .after = row}, &*edit);
 }
 
 void RowChanges::load(Transaction& txn, Lsn lsn, std::string_view image, const Site& site, bool is_move) {
@@ -193,13 +203,13 @@ void RowChanges::load(Transaction& txn, Lsn lsn, std::string_view image, const S
     before_ = mirror_.store().find(partition.id, identity_);
     require(type_of(row) == RowType::ordinary, "a logged page has a row that is forwarded");
     if (!is_move && before_ != row)
-      tell(txn, lsn, site, {.identity = identity_, .before = before_, .after = row}, nullptr);
+      tell(txn, lsn, point, site, {.identity = identity_, .before = before_, .after = row}, nullptr);
     mirror_.write_row(txn, point, partition.id, identity_, before_, row);
   });
 }
 
-void RowChanges::tell(Transaction& txn, Lsn lsn, const Site& site, const Step& step,
-                      const Transaction::Edit* edit) {
+void RowChanges::tell(Transaction& txn, Lsn lsn, const UndoLog::Point& point, const Site& site,
+                      const Step& step, const Transaction::Edit* edit) {
   if (step.before.empty() && step.after.empty()) return;
   const Site& told = audience_.site_for(txn, lsn, site);
   try {
@@ -229,9 +239,7 @@ void RowChanges::tell(Transaction& txn, Lsn lsn, const Site& site, const Step& s
     failure_ = std::string(site.table->name().text()).append(": ").append(fault.what());
     txn.doubt(site.table->object, lsn);
   }
-  if (!txn.has_notes || txn.has_notes->orphans.empty()) return;
-  for (const std::string_view row : {step.before, step.after})
-    blobs_of_row(row, [&](BlobId blob) { txn.has_notes->orphans.erase(blob); });
+  for (const std::string_view row : {step.before, step.after}) claim_orphans(txn, point, row);
 }
 
 void RowChanges::weigh(Transaction& txn, const Site& site, const Step& step) {

@@ -46,7 +46,8 @@ class RowChanges {
   [[nodiscard]] std::string_view forwarded_row(PartitionId partition, std::string_view stub, std::string& to);
   void begin_edit(Transaction& txn, Lsn lsn, BlobId blob);
 
-  void tell(Transaction& txn, Lsn lsn, const Site& site, const Step& step, const Transaction::Edit* edit);
+  void tell(Transaction& txn, Lsn lsn, const UndoLog::Point& point, const Site& site, const Step& step,
+            const Transaction::Edit* edit);
   void weigh(Transaction& txn, const Site& site, const Step& step);
   [[nodiscard]] bool needs_old_values(const Site& site) const;
   void encode_before(const Transaction& txn, const Site& site, std::string_view row, std::string& to);

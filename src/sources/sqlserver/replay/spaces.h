@@ -13,6 +13,8 @@ constexpr Space kPieces = 1;
 constexpr Space kOwners = 2;
 /// Only in an undo log, by partition: why it was lost before it was truncated.
 constexpr Space kLosses = 5;
+/// Likewise, by blob id: the cause of an orphan that has found its row.
+constexpr Space kOrphans = 6;
 
 /// Where a rollback has left a stored row as it was: a byte, then the row as readers see it, if they see one.
 [[nodiscard]] constexpr Space shown_rows(PartitionId partition) { return partition | 3U; }

@@ -403,6 +403,18 @@ TEST_F(Replaying, AnOffRowChangeThatIsRolledBackLeavesNothing) {
   EXPECT_THAT(rig_.rows(kObject), testing::Contains(R"(id=1,n=10,body=\x61626364)"));
 }
 
+TEST_F(Replaying, ADeleteThatIsRolledBackDoesNotHideAnOffRowChangeOfAnUnknownRow) {
+  create(1);
+  fill_with_large_value();
+  rig_.replay.mirror.store().put(kOwners, bytes_of(kBlob), {});
+  begin();
+  const Lsn savepoint = update(piece_of("abcd"), piece_of("abce"), kOnPiece);
+  remove(row_of(1, 10, pointer_to(4)), {});
+  roll_back_to(savepoint);
+  commit();
+  EXPECT_THAT(rig_.take(), ElementsAre("unreadable t"));
+}
+
 TEST_F(Replaying, TwoRowsThatShareAKeyForAMomentNeedACopy) {
   create(1, /*is_heap=*/true);
   fill({row_of(1, 10), row_of(2, 20)});
