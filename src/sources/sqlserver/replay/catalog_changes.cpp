@@ -22,11 +22,13 @@ void CatalogChanges::change(Transaction& txn, Lsn lsn, const Record& record, Sys
   if (table == SystemTable::sysallocunits && !before.empty()) change_unit(txn, lsn, record, before);
   if (table == SystemTable::sysrowsets) change_rowset(txn, lsn, before);
 
-  txn.undo.push(
-      {.point = audience_.point(txn, lsn), .space = space_of(table), .key = identity_, .previous = before});
+  const UndoLog::Point point = audience_.point(txn, lsn);
+  txn.undo.push({.point = point, .space = space_of(table), .key = identity_, .previous = before});
   for (const ObjectId object : catalog.put(table, identity_, after_)) {
     if (object == 0) continue;
     txn.notes().altered.insert(object);
+    if (txn.notes().unsettled.insert(object).second)
+      txn.undo.push({.point = point, .space = kUnsettled, .key = bytes_of(object)});
     if (table == SystemTable::sysrscols && !record.is_update()) txn.notes().reshaped.insert(object);
   }
 }

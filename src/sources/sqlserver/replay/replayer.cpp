@@ -135,7 +135,7 @@ std::vector<std::pair<ObjectId, TablePtr>> Replayer::altered_by(const Transactio
   for (const ObjectId object : txn.has_notes->altered) {
     // Statistics are made in a transaction of their own, also while another has altered their table.
     const bool is_unsettled = std::ranges::any_of(open_ | std::views::values, [&](const auto& other) {
-      return other.get() != &txn && other->has_notes && other->has_notes->altered.contains(object);
+      return other.get() != &txn && other->has_notes && other->has_notes->unsettled.contains(object);
     });
     if (is_unsettled) continue;
     TablePtr table = mirror_.catalog().table(object);
@@ -150,6 +150,8 @@ void Replayer::roll_back(Transaction& txn, Lsn to, bool restores_rows) {
   txn.undo.truncate(txn.undo.walk_back(to, [&](const UndoLog::Entry& entry) {
     if (entry.space == kOrphans) {
       txn.notes().orphans[from_bytes<BlobId>(entry.key)] = from_bytes<Transaction::Cause>(entry.previous);
+    } else if (entry.space == kUnsettled) {
+      txn.notes().unsettled.erase(from_bytes<ObjectId>(entry.key));
     } else {
       mirror_.take_back(entry, restores_rows);
     }

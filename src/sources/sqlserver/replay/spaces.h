@@ -15,6 +15,8 @@ constexpr Space kOwners = 2;
 constexpr Space kLosses = 5;
 /// Likewise, by blob id: the cause of an orphan that has found its row.
 constexpr Space kOrphans = 6;
+/// Likewise, by object: the first write to its rows in the catalog.
+constexpr Space kUnsettled = 7;
 
 /// Where a rollback has left a stored row as it was: a byte, then the row as readers see it, if they see one.
 [[nodiscard]] constexpr Space shown_rows(PartitionId partition) { return partition | 3U; }

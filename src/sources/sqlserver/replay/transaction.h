@@ -86,6 +86,8 @@ struct Transaction {
     absl::flat_hash_set<ObjectId> altered;
     absl::flat_hash_set<ObjectId> reshaped;
     absl::flat_hash_set<ObjectId> truncated;
+    /// Those of `altered` with a write that is not rolled back.
+    absl::flat_hash_set<ObjectId> unsettled;
     absl::flat_hash_map<PartitionId, ObjectId> dropped;
     absl::flat_hash_set<PartitionId> created;
     /// Partitions that were given pages in bulk, and those whose new rows the log holds.

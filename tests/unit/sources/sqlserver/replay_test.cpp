@@ -244,6 +244,18 @@ TEST_F(Replaying, AnAddedColumnHasItsDefaultInOldRows) {
   EXPECT_THAT(rig_.take(), ElementsAre(R"(update t - id=1,n=11,body=\x,m=7)"));
 }
 
+TEST_F(Replaying, DdlThatWentBackToASavepointDoesNotDelayAnothers) {
+  create(1);
+  begin();
+  const Lsn savepoint = last();
+  update(test::unit_row(kPartition), test::unit_row(kPartition, /*has_pages=*/false));
+  roll_back_to(savepoint);
+  begin();
+  add_column();
+  commit();
+  EXPECT_EQ(rig_.reading.front().schema->columns.size(), 4);
+}
+
 TEST_F(Replaying, RowsThatChangeWithTheirTablesShapeNeedACopy) {
   create(1);
   fill({row_of(1, 10)});
