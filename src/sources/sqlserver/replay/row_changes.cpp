@@ -12,6 +12,15 @@ bool is_orphan(const Transaction& txn, std::string_view pointer) {
   return txn.has_notes && txn.has_notes->orphans.contains(blob_of_pointer(pointer));
 }
 
+/// A key has room for one row, so a row that the server moves must be deleted before it is inserted.
+void count_move(Transaction& txn, const Partition& partition, std::string_view before,
+                std::string_view after) {
+  if (!partition.is_attached || partition.identities.is_heap() || before.empty() == after.empty()) return;
+  std::int64_t& surplus = txn.notes().surpluses[partition.id];
+  require(before.empty() || surplus <= 0, "rows of a clustered table were moved in a way that is not known");
+  surplus += before.empty() ? 1 : -1;
+}
+
 /// For a row that has been told of with its off-row values.
 void claim_orphans(Transaction& txn, const UndoLog::Point& point, std::string_view row) {
   if (!txn.has_notes || txn.has_notes->orphans.empty()) return;
@@ -87,6 +96,7 @@ void RowChanges::change_row(Transaction& txn, Lsn lsn, const Record& record, con
             .has_moved = may_move && new_identity_ != identity_};
   if (step.before.begin() != before.begin()) step.before = shown_ = step.before;
   if (partition.identities.is_heap()) follow_stubs(partition.id, step);
+  if (txn.is_system) count_move(txn, partition, step.before, step.after);
 
   // The mirror is written last: rows that are fetched meanwhile are as before the record.
   UndoLog::Point point = audience_.point(txn, lsn);

@@ -98,6 +98,8 @@ struct Transaction {
     absl::flat_hash_set<PartitionId> filled_by_pages;
     /// For the server's own work, which should only move rows: the hashes of those added less those removed.
     absl::flat_hash_map<ObjectId, std::size_t> balances;
+    /// Likewise, by clustered partition: the number of rows inserted less those deleted.
+    absl::flat_hash_map<PartitionId, std::int64_t> surpluses;
   };
 
   explicit Transaction(const std::filesystem::path& spill_dir) : undo(spill_dir) {}

@@ -454,6 +454,20 @@ TEST_F(Replaying, TheServersOwnMovesGiveNoChange) {
   }
 }
 
+TEST_F(Replaying, AClusteredRowThatTheServerInsertsBeforeItDeletesItIsNotLostSilently) {
+  create(1);
+  fill({row_of(1, 10)});
+  for (const bool inserts_first : {false, true}) {
+    begin("ShrinkD", 3);
+    if (inserts_first) insert(row_of(1, 10), {.page = 400});
+    remove(row_of(1, 10), {});
+    if (!inserts_first) insert(row_of(1, 10));
+    commit();
+    EXPECT_EQ(rig_.replay.mirror.loss(kPartition) != nullptr, inserts_first);
+  }
+  EXPECT_THAT(rig_.take(), ElementsAre("unreadable t"));
+}
+
 // Each of two pages is read at any moment of a history with updates, a rollback, a split and a delete.
 TEST_F(Replaying, PagesFromAnyMomentAreTakenBackToTheCut) {
   create(1);
