@@ -1,6 +1,7 @@
 """Oracle's DDL leads to a change in place or to a new copy, whether or not the pipeline runs meanwhile."""
 
 from collections.abc import Callable
+from unittest.mock import patch
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.system.support.lab import Lab
 from tests.system.support.oracle import values
 from tests.system.support.oracle.tables import Column
 from tests.system.support.oracle_live.shop import Shop, copy_of
+from tests.system.support.waiting import wait_until
 
 type Steps = list[Callable[[], object]]
 
@@ -129,3 +131,20 @@ def test_columns_that_swap_names_as_a_copy_begins_keep_their_values(lab: Lab, mo
     shop.wait_sprung()
     instance.stop()
     shop.catch_up()
+
+
+def test_an_unlogged_load_is_not_lost_with_another_partition(lab: Lab) -> None:
+    shop = Shop(lab, tables=())
+    table = shop.ddl.create_table("T", [ID], ["ID"], partitions=2)
+    shop.catch_up()
+    instance = shop.pipeline.stream()
+    with shop.frozen(instance):
+        load = shop.database.begin()
+        load.journal.begin()
+        load.load(table, [{"ID": 1}], partition=1, is_logged=False)
+        with patch.object(table, "locks", {}):  # Oracle locks only that partition
+            shop.ddl.drop_partition(table, 0)
+    wait_until(lambda: shop.copies()["T"] > 1, "the table is copied again")
+    with shop.database.lock:
+        load.commit()
+    shop.wait_equal(instance)

@@ -20,6 +20,11 @@ bool writes_rows(RowOp op) {
          op == RowOp::insert_many || op == RowOp::remove_many || op == RowOp::update_many;
 }
 
+/// The object by which the catalog finds it, whatever becomes of its partitions.
+ObjectId lasting_object(const Table& table) {
+  return table.is_index_organized ? table.segments.begin()->first : table.object;
+}
+
 }  // namespace
 
 void Recorder::apply(const Record& record, OnCommit on_commit) try {
@@ -311,7 +316,7 @@ void Recorder::take_loaded_block(const Vector& vector, OnCommit on_commit) {
   if (!block.has_rows()) return;
   Transaction* transaction = find(block.xid());
   if (transaction == nullptr && record_->position() <= start_) {
-    early_loads_[{block.xid().number(), table.segments.begin()->first}] = serial_;
+    early_loads_[{block.xid().number(), lasting_object(table)}] = serial_;
     return;
   }
   if (transaction == nullptr) return doubt_all(table, kUnnamedLoad, on_commit);
@@ -346,7 +351,7 @@ void Recorder::take_unknown_load(ObjectId data_object, OnCommit on_commit) {
 
 /// It may be the work of any open transaction, or of none.
 void Recorder::doubt_all(const Table& table, const char* why, OnCommit on_commit) {
-  const ObjectId object = table.segments.begin()->first;
+  const ObjectId object = lasting_object(table);
   const std::uint64_t since = std::exchange(doubted_[table.object], serial_);
   const auto doubt = [&](Transaction& transaction) {
     transaction.add({.object = object, .spot = transaction.spot_of(*record_), .what = why});

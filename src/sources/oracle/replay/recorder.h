@@ -73,7 +73,7 @@ class Recorder {
   /// For each table, up to which serial the open transactions are known to be in doubt.
   absl::flat_hash_map<ObjectId, std::uint64_t> doubted_;
   std::uint64_t last_end_ = 0;
-  /// The serial of the last load before `start_`, by an XID that is not open and by segment. Its transaction
+  /// The serial of the last load before `start_`, by an XID that is not open and by table. Its transaction
   /// may have begun before the first record, which its end then shows.
   std::map<std::pair<std::uint64_t, ObjectId>, std::uint64_t> early_loads_;
 };
