@@ -167,11 +167,14 @@ def test_a_lob_that_is_written_in_place_is_not_guessed(tmp_path: Path, case: str
     assert_refused(archive, "LOB")
 
 
-def write_in_place(work: Transaction, table: Table, row: RowId) -> None:
+def write_in_place(work: Transaction, table: Table, row: RowId, *, is_logged: bool = True) -> None:
     """A page of the first LOB, with no marker."""
     work.lock(table, row)
     home, lob = table.segments[0].lobs[table.columns[1].id], table.live[row].cells[1][10:20]
-    work.journal.write(work.journal.vectors.lob_page(home, home.whole_block(), lob, 13, b"Z" * PAGE))
+    vectors, block = work.journal.vectors, home.whole_block()
+    work.journal.write(
+        vectors.lob_page(home, block, lob, 13, b"Z" * PAGE) if is_logged else vectors.unlogged(home, block)
+    )
 
 
 @pytest.mark.parametrize("other", ["none", "commits", "rolls back", "stays open"])
@@ -197,13 +200,14 @@ def test_a_page_with_no_marker_blocks_its_table(lab: Lab, tmp_path: Path, other:
     assert replica.pipeline.table("APP.T")["state"] == "blocked"
 
 
-def test_a_page_with_no_marker_leads_to_a_new_copy(lab: Lab) -> None:
+@pytest.mark.parametrize("case", ["logged", "unlogged"])
+def test_a_page_with_no_marker_leads_to_a_new_copy(lab: Lab, case: str) -> None:
     shop = Shop(lab, tables=[])
     table = shop.ddl.create_table("T", [ID, Column("B", BLOB, is_basic_file=True)], ["ID"])
     row = commit(shop.database, lambda work: work.insert(table, {"ID": 1, "B": b"a" * PAGE * 14}))
     shop.catch_up()
     work = shop.database.begin()
-    write_in_place(work, table, row)
+    write_in_place(work, table, row, is_logged=case != "unlogged")
     written = replace(table.live[row], values={"ID": 1, "B": b"a" * PAGE * 13 + b"Z" * PAGE})
     table.live[row] = written
     table.history.append((work.commit().scn, row, written))

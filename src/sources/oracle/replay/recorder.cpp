@@ -76,6 +76,8 @@ void Recorder::take(const Vector& vector, std::string_view& rest, OnCommit on_co
       if (const Subject* subject = catalog_.of_data_object(vector.data_object());
           subject != nullptr && subject->table != nullptr)
         return doubt_all(*subject->table, "rows were loaded with NOLOGGING", on_commit);
+      if (const Subject* subject = catalog_.of_lob_segment(vector.data_object()))
+        return doubt_all(*subject->table, "a LOB was written with NOLOGGING", on_commit);
       return take_unknown_load(vector.data_object(), on_commit);
     case Opcode::ddl: {
       Transaction& transaction = open(Ddl::xid_of(vector));
