@@ -9,6 +9,7 @@ from tests.system.support.files import POSTGRES, TARGETS
 from tests.system.support.lab import Lab
 from tests.system.support.oracle import values
 from tests.system.support.oracle.tables import Column
+from tests.system.support.oracle.transaction import Style
 from tests.system.support.oracle_live.shop import Shop, copy_of
 from tests.system.support.waiting import wait_until
 
@@ -148,3 +149,20 @@ def test_an_unlogged_load_is_not_lost_with_another_partition(lab: Lab) -> None:
     with shop.database.lock:
         load.commit()
     shop.wait_equal(instance)
+
+
+def test_keys_shift_over_a_row_that_does_not_store_its_default(lab: Lab) -> None:
+    shop = Shop(lab, tables=())
+    table = shop.ddl.create_table("T", [ID], ["ID"], rows=[{"ID": 2}])
+    shop.ddl.add_column(table, Column("TENANT", values.number(4), nullable=False), 1)
+    shop.ddl.set_key(table, ["TENANT", "ID"])
+    old, work = table.find({"ID": 2}), shop.database.begin()
+    new = work.insert(table, {"ID": 1, "TENANT": 1})
+    work.commit()
+    shop.catch_up()
+    work = shop.database.begin()
+    work.update(table, new, {"ID": 2}, Style.PLAIN)
+    work.update(table, old, {"ID": 3}, Style.PLAIN)
+    work.commit()
+    shop.catch_up()
+    shop.pipeline.assert_copied_once()

@@ -11,17 +11,22 @@ namespace {
 constexpr const char* kLacksValue =
     "the redo lacks a new value: part of a LOB, a compressed row, or a default that older rows take";
 
+/// A key has no NULL, so a row that holds no value is older than the column.
+std::string_view key_value(const StoredColumn& column, const RowImage& row) {
+  const RowImage::Value value = row[column.position];
+  return value.bytes.empty() && value.origin != RowImage::Origin::unknown ? column.implied_default
+                                                                          : value.bytes;
+}
+
 bool changes_key(const Table& table, const RowChange& change) {
   return std::ranges::any_of(table.schema->key, [&](std::size_t at) {
-    const std::size_t position = table.columns[at].position;
-    return change.before[position].bytes != change.after[position].bytes;
+    return key_value(table.columns[at], change.before) != key_value(table.columns[at], change.after);
   });
 }
 
 KeyOrder::Hash hash_of_key(const Table& table, const RowImage& row) {
   KeyOrder::Hash hash = table.object;
-  for (const std::size_t at : table.schema->key)
-    hash = absl::HashOf(hash, row[table.columns[at].position].bytes);
+  for (const std::size_t at : table.schema->key) hash = absl::HashOf(hash, key_value(table.columns[at], row));
   return hash;
 }
 
