@@ -156,6 +156,7 @@ bool Replayer::follow_dictionary(Transaction& transaction) {
     log::warning(std::format("{} The dictionary is read from the server again.",
                              transaction.error_of(*trouble).what()));
     catalog_.replace(std::move(*fresh));
+    muted_.clear();
     is_reloaded = true;
   }
   std::erase_if(transaction.troubles, is_of_dictionary);
