@@ -177,10 +177,10 @@ def write_in_place(work: Transaction, table: Table, row: RowId, *, is_logged: bo
     )
 
 
-@pytest.mark.parametrize("other", ["none", "commits", "rolls back", "stays open"])
+@pytest.mark.parametrize("other", ["none", "commits", "rolls back", "stays open", "outlasts DDL"])
 def test_a_page_with_no_marker_blocks_its_table(lab: Lab, tmp_path: Path, other: str) -> None:
     database = Database(tmp_path)
-    table = database.ddl.create_table("T", [ID, Column("B", BLOB, is_basic_file=True)], ["ID"])
+    table = database.ddl.create_table("T", [ID, Column("B", BLOB, is_basic_file=True), COLUMNS[1]], ["ID"])
     replica = Replica(lab, POSTGRES, Archive(database))
     row = commit(database, lambda work: work.insert(table, {"ID": 1, "B": b"a" * PAGE * 14}))
     replica.catch_up()
@@ -195,22 +195,31 @@ def test_a_page_with_no_marker_blocks_its_table(lab: Lab, tmp_path: Path, other:
     elif other == "stays open":
         database.clock.time += timedelta(minutes=2)
         commit(database, lambda _: None)
+    elif other == "outlasts DDL":
+        database.clock.time += timedelta(minutes=2)
+        database.ddl.drop_column(table, "NAME")
     database.switch()
     replica.pipeline.once().assert_refused("APP.T", "LOB")
     assert replica.pipeline.table("APP.T")["state"] == "blocked"
 
 
-@pytest.mark.parametrize("case", ["logged", "unlogged"])
+@pytest.mark.parametrize("case", ["logged", "unlogged", "found at DDL"])
 def test_a_page_with_no_marker_leads_to_a_new_copy(lab: Lab, case: str) -> None:
     shop = Shop(lab, tables=[])
     table = shop.ddl.create_table("T", [ID, Column("B", BLOB, is_basic_file=True)], ["ID"])
     row = commit(shop.database, lambda work: work.insert(table, {"ID": 1, "B": b"a" * PAGE * 14}))
     shop.catch_up()
-    work = shop.database.begin()
+    beside, work = shop.database.begin(), shop.database.begin()
+    if case == "found at DDL":
+        beside.journal.begin()
     write_in_place(work, table, row, is_logged=case != "unlogged")
     written = replace(table.live[row], values={"ID": 1, "B": b"a" * PAGE * 13 + b"Z" * PAGE})
     table.live[row] = written
     table.history.append((work.commit().scn, row, written))
+    if case == "found at DDL":
+        shop.database.clock.time += timedelta(minutes=2)
+        shop.ddl.add_column(table, COLUMNS[1])
+        beside.rollback()
     shop.catch_up()
 
 

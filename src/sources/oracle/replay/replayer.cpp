@@ -53,7 +53,9 @@ Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, Replay
 
 void Replayer::send_tables() {
   std::vector<SourceTable> reading = reading_of(catalog_);
+  schemas_.clear();
   for (auto&& [entry, table] : std::views::zip(reading, catalog_.tables() | std::views::values)) {
+    schemas_[table->object] = table->schema->number;
     const std::string before = std::exchange(lineages_[table->name()], entry.lineage);
     if (before.empty()) continue;
     if (!table->is_same_object(before)) {
@@ -211,6 +213,9 @@ void Replayer::judge_change(const TableChange& change, Transaction& transaction)
     });
   }
   act(*before, outcome);
+  const auto is_its_lob = [&](const auto& stray) { return stray.second.object == before->object; };
+  if (outcome.rewrites && std::ranges::any_of(transaction.strays, is_its_lob))
+    act(*before, {.doubt = "a LOB was written in part"});
 }
 
 void Replayer::judge_statements(const Transaction& transaction, std::span<const TableChange> changes) {
@@ -280,8 +285,11 @@ void Replayer::act(const Table& table, const DdlOutcome& outcome) {
 }
 
 void Replayer::doubt(const Table& table, const std::string& why) {
-  if (std::ranges::contains(unreadable_, table.schema->number)) return;
-  unreadable_.push_back(table.schema->number);
+  // A pipeline learns of the schemas that a commit makes only after that commit.
+  const auto known = rules_.is_listing ? schemas_.end() : schemas_.find(table.object);
+  const SchemaNumber schema = known == schemas_.end() ? table.schema->number : known->second;
+  if (std::ranges::contains(unreadable_, schema)) return;
+  unreadable_.push_back(schema);
   log::warning(why, {.table = table.name().text()});
   host_.on_doubt(table, why);
 }

@@ -89,6 +89,7 @@ class Replayer {
   std::int64_t clock_us_ = 0;
   /// As the sink knows them.
   std::map<TableName, std::string> lineages_;
+  absl::flat_hash_map<ObjectId, SchemaNumber> schemas_;
   /// Tables whose changes cannot be read under a dictionary that is of a later time.
   absl::flat_hash_set<ObjectId> muted_;
   bool has_warned_of_start_ = false;
