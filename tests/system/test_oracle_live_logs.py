@@ -209,6 +209,24 @@ def test_a_load_that_is_read_again_without_its_begin_causes_no_copy(shop: Shop) 
     shop.pipeline.assert_copied_once()
 
 
+def test_a_commit_that_comes_too_late_stops_every_start_until_a_resync(shop: Shop) -> None:
+    shop.catch_up()
+    database, events = shop.database, shop.database.tables["EVENTS"]
+    late, early = database.begin(), database.begin()
+    late.insert(events, {"KIND": 1})
+    database.flush()
+    scn = database.clock.tick()
+    early.insert(events, {"KIND": 2})
+    early.commit()
+    shop.catch_up()
+    late.commit(scn=scn)
+    shop.pipeline.once().assert_refused("has been passed")
+    shop.pipeline.command("resync", "--all").assert_done()
+    shop.catch_up()
+    shop.run(10)
+    shop.catch_up()
+
+
 def disturb(shop: Shop, pick: Random, most_threads: int) -> None:
     database = shop.database
     thread = pick.choice(list(database.threads.values()))

@@ -28,6 +28,7 @@ struct FileStart {
                                      : Resume::parse(stored.resume, /*is_of_files=*/true, facts())),
         finder(options.files, {.database_id = resume.database_id, .resetlogs_id = resume.resetlogs_id}),
         rules{.start = stored.resume.empty() ? position_after(0) : stored.position,
+              .unread = resume.unread,
               .whole_after = catalog.dictionary().scn} {
     std::ignore = finder.survey();
     FileMemory memory = resume.files.value_or(FileMemory());

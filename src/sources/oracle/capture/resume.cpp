@@ -35,6 +35,8 @@ Resume Resume::parse(const std::string& text, bool is_of_files, const DatabaseFa
                              .sequence = place.at(1),
                              .block = place.at(2)});
   }
+  for (const auto& place : json.value("unread", nlohmann::json::array()))
+    resume.unread.push_back({.thread = place.at(0), .sequence = place.at(1), .block = place.at(2)});
   if (is_of_files) {
     const auto& files = json.at("files");
     resume.files = {.dictionary_scn = files.at("dictionary"),
@@ -54,6 +56,7 @@ std::string Resume::text() const {
   for (const Place& place : places)
     json["places"].push_back(
         {place.thread, place.sequence, place.block, place.log_scn, place.prior_checksum});
+  for (const Place& place : unread) json["unread"].push_back({place.thread, place.sequence, place.block});
   if (files) {
     json["files"] = {{"dictionary", files->dictionary_scn},
                      {"origin", files->origin},
@@ -66,8 +69,10 @@ std::string Resume::text() const {
 std::uint64_t Resume::move_to(std::string_view cursor) {
   const auto version = from_bytes<std::uint64_t>(cursor);
   places.clear();
-  for (cursor.remove_prefix(sizeof version); !cursor.empty(); cursor.remove_prefix(sizeof(Place)))
-    places.push_back(from_bytes<Place>(cursor));
+  unread.clear();
+  cursor.remove_prefix(sizeof version);
+  for (const std::size_t half = cursor.size() / 2; !cursor.empty(); cursor.remove_prefix(sizeof(Place)))
+    (cursor.size() > half ? places : unread).push_back(from_bytes<Place>(cursor));
   return version;
 }
 

@@ -35,6 +35,8 @@ struct Resume {
   std::uint32_t resetlogs_id = 0;
   std::uint64_t container_id = 0;
   std::vector<Place> places;
+  /// ReplayRules::unread
+  std::vector<Place> unread;
   std::optional<FileMemory> files;
 };
 

@@ -139,7 +139,9 @@ class ServerCapture final : public Capture {
     SpoolBudget budget = budget_of(options_);
     Merger merger(server_, rules, resume_.places, start);
     Replayer replayer(catalog_, merger, budget, host_,
-                      {.start = start_.position, .is_dictionary_exact = catalog_.dictionary().scn == start},
+                      {.start = start_.position,
+                       .unread = resume_.unread,
+                       .is_dictionary_exact = catalog_.dictionary().scn == start},
                       stored_, sink);
     follow_logs(replayer, merger, sink, awaited_, [] {}, stop_);
   }

@@ -112,8 +112,8 @@ void Merger::release(Scn below, absl::FunctionRef<void(const Record&)> visit) {
     Lane& lane = lanes_.size() == 1 ? lanes_.front() : *std::ranges::min_element(lanes_, {}, order);
     if (order(lane).first >= below) return;
     const PlacedWrite& write = lane.writes.front();
-    visit({.write = write, .ref = write.write.records()[lane.next]});
-    if (++lane.next < write.write.records().size()) continue;
+    visit({.write = write, .ref = write.write.records()[lane.next++]});
+    if (lane.next < write.write.records().size()) continue;
     lane.next = 0;
     spare_.splice(spare_.begin(), lane.writes, lane.writes.begin());
     if (spare_.size() > lanes_.size()) spare_.pop_back();
@@ -149,6 +149,16 @@ void Merger::append_places(const Cursor& cursor, std::string& to) const {
   to += *cursor;
   for (const Lane& lane : lanes_ | std::views::drop(cursor->size() / sizeof(Place)))
     to += bytes_of(lane.first);
+}
+
+void Merger::append_unread_places(std::string& to) const {
+  for (const Lane& lane : lanes_) {
+    const auto unread = std::next(lane.writes.begin(), lane.next > 0 ? 1 : 0);
+    Place place = unread == lane.writes.end() ? lane.reader.place() : unread->place;
+    // Its logs do not matter, even if they come back.
+    if (lane.is_retired) place.sequence = lane.state.sequence + 1;
+    to += bytes_of(place);
+  }
 }
 
 }  // namespace tc::oracle

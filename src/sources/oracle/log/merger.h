@@ -52,6 +52,8 @@ class Merger {
   [[nodiscard]] const Cursor& cursor();
   /// Appends the places of `cursor`, and the first ones of the threads that have been added since.
   void append_places(const Cursor& cursor, std::string& to) const;
+  /// Appends as many: for each thread, that of the first write of which no record has been released.
+  void append_unread_places(std::string& to) const;
 
  private:
   struct Lane {

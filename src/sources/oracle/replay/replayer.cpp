@@ -15,6 +15,13 @@ constexpr std::uint64_t kUsualBlockBytes = 8192;
 constexpr std::string_view kOldDictionaryGone =
     "it was altered, and the dictionary from before that is no longer to be had";
 
+bool is_among(const Place& place, std::span<const Place> unread) {
+  return std::ranges::any_of(unread, [&](const Place& first) {
+    return place.thread == first.thread &&
+           std::pair(place.sequence, place.block) >= std::pair(first.sequence, first.block);
+  });
+}
+
 }  // namespace
 
 std::vector<SourceTable> reading_of(const Catalog& catalog) {
@@ -91,6 +98,7 @@ void Replayer::report_progress() {
 void Replayer::send_commit() {
   cursor_ = bytes_of(host_.version());
   merger_.append_places(recorder_.cursor(), cursor_);
+  merger_.append_unread_places(cursor_);
   sink_.commit(commit_, cursor_, unreadable_);
   unreadable_.clear();
   position_ = commit_.position;
@@ -98,7 +106,7 @@ void Replayer::send_commit() {
 
 void Replayer::commit(Transaction& transaction, const Record& record, const Vector* end) {
   const Position position = record.position();
-  if (position <= rules_.start) return;
+  if (position <= rules_.start && !is_among(record.write.place, rules_.unread)) return;
   if (!transaction.has_begun) require_whole(transaction, record);
   if (transaction.is_empty()) return;
   if (position <= position_) {

@@ -31,6 +31,9 @@ class ReplayHost {
 struct ReplayRules {
   /// Only later commits are given.
   Position start;
+  /// Where each thread's redo was still unread at `start`. No commit from there on has been given. May be
+  /// empty.
+  std::vector<Place> unread;
   /// A transaction that commits up to here may have begun before the first log.
   Scn whole_after = 0;
   bool is_listing = false;
