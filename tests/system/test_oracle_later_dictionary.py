@@ -1,9 +1,13 @@
 """Oracle's dictionary is of a later time than the redo: the server lacks the undo, or the file is newer."""
 
+from pathlib import Path
 from unittest.mock import patch
+
+import pytest
 
 from tests.system.support.lab import Lab
 from tests.system.support.oracle.database import Database
+from tests.system.support.oracle.replica import Archive
 from tests.system.support.oracle.tables import Column, Table, Values
 from tests.system.support.oracle.transaction import Style
 from tests.system.support.oracle.values import RowId, number, varchar2
@@ -44,3 +48,56 @@ def test_a_table_that_was_copied_again_is_followed_when_the_dictionary_is_read_a
         insert(shop.database, table, {"ID": 1})
         lose_undo(shop)
     shop.wait_equal(instance)
+
+
+def test_a_key_that_was_disabled_for_a_while_takes_a_new_copy(lab: Lab) -> None:
+    shop = Shop(lab, tables=())
+    table = shop.ddl.create_table("T", COLUMNS, ["ID"])
+    old = insert(shop.database, table, {"ID": 1, "NOTE": "old"})
+    shop.catch_up()
+    shop.ddl.switch_key(table, is_enabled=False)
+    insert(shop.database, table, {"ID": 1, "NOTE": "new"})
+    work = shop.database.begin()
+    work.delete(table, old)
+    work.commit()
+    shop.ddl.switch_key(table, is_enabled=True)
+    lose_undo(shop)
+    shop.catch_up()
+
+
+def test_a_partition_that_was_added_and_split_takes_a_new_copy(lab: Lab) -> None:
+    shop = Shop(lab, tables=())
+    table = shop.ddl.create_table("T", COLUMNS, ["ID"], partitions=1)
+    shop.catch_up()
+    shop.ddl.add_partition(table)
+    insert(shop.database, table, {"ID": 1}, partition=1)
+    shop.ddl.split_partition(table, 1)
+    lose_undo(shop)
+    shop.catch_up()
+
+
+@pytest.mark.parametrize("statement", ["split", "move"])
+def test_rows_of_a_segment_that_is_gone_are_not_passed_over(tmp_path: Path, statement: str) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"], partitions=1)
+    archive = Archive(database)
+    if statement == "split":
+        insert(database, table, {"ID": 1})
+        database.ddl.split_partition(table, 0)
+    else:
+        work = database.begin()
+        work.load(table, [{"ID": 1}])
+        work.commit()
+        database.ddl.move(table)
+    database.write_dictionary()
+    archive.list_all().assert_refused("APP.T", "altered before the dictionary was read")
+
+
+def test_the_split_of_a_partition_that_had_no_changes_stops_nothing(tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"], partitions=2)
+    archive = Archive(database)
+    insert(database, table, {"ID": 1})
+    database.ddl.split_partition(table, 1)
+    database.write_dictionary()
+    archive.assert_listed()

@@ -79,6 +79,19 @@ void Catalog::apply(Sys table, const RowChange& change) {
   set_row(table, change.address, std::move(row));
 }
 
+std::vector<ObjectId> Catalog::given_up_by(Sys table, const RowChange& change) const {
+  std::vector<ObjectId> objects;
+  if (table != Sys::obj || change.statement == Statement::insert) return objects;
+  for (const std::size_t at : {field::obj::id, field::obj::data_object}) {
+    const std::optional<std::size_t> position = positions_.at(std::to_underlying(table))[at];
+    if (!position) continue;
+    const std::string_view old = change.before[*position].bytes;
+    if (!old.empty() && (change.statement == Statement::remove || old != change.after[*position].bytes))
+      objects.push_back(static_cast<ObjectId>(whole_number(old)));
+  }
+  return objects;
+}
+
 std::string Catalog::bytes_of_value(Sys table, std::string_view stored) const {
   if (stored.empty()) return {};
   if (table == Sys::ecol) return std::string(Locator(stored).content);

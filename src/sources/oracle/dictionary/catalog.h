@@ -64,6 +64,8 @@ class Catalog {
   [[nodiscard]] bool can_follow() const { return !positions_.at(std::to_underlying(Sys::col)).empty(); }
   /// Throws Malformed.
   void apply(Sys table, const RowChange& change);
+  /// The object and the data object that the change does away with. It need not be applied. Throws Malformed.
+  [[nodiscard]] std::vector<ObjectId> given_up_by(Sys table, const RowChange& change) const;
   void replace(Dictionary dictionary);
   /// Brings the tables up to what was applied.
   [[nodiscard]] std::vector<TableChange> settle();

@@ -48,10 +48,19 @@ DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlF
   return {};
 }
 
-DdlOutcome outcome_of_past_statement(const Ddl& statement, bool has_had_changes) {
+DdlOutcome outcome_of_past_statement(const Ddl& statement, const PastFacts& facts) {
   if (statement.truncates_table()) return {.truncates = true};
-  if (!has_had_changes || !alters_with(statement, {"DROP", "EXCHANGE", "TRUNCATE", "INCLUDING", "PRIMARY"}))
-    return {};
+  // The dictionary does not tell which name the key's constraint has.
+  const bool may_switch_key = facts.has_key && alters_with(statement, {"ENABLE", "DISABLE"}) &&
+                              statement.says("CONSTRAINT") && !statement.says("ADD");
+  const bool undoes_changes =
+      may_switch_key || alters_with(statement, {"DROP", "EXCHANGE", "TRUNCATE", "INCLUDING", "PRIMARY"});
+  const bool moves_rows =
+      alters_with(statement, {"SPLIT", "MERGE", "COALESCE", "MOVE"}) ||
+      (alters_with(statement, {"MODIFY"}) && statement.says("PARTITION") && statement.says("BY"));
+  const bool is_in_doubt =
+      facts.has_missed_changes ? undoes_changes || moves_rows : undoes_changes && facts.has_had_changes;
+  if (!is_in_doubt) return {};
   return {.doubt =
               "it was altered before the dictionary was read, so its earlier changes may have been misread"};
 }

@@ -26,10 +26,18 @@ struct DdlFacts {
   bool can_copy = false;
 };
 
+/// What may have come before a statement that the dictionary already shows.
+struct PastFacts {
+  bool has_key = false;
+  bool has_had_changes = false;
+  /// Rows were written into a partition or a segment that the statement does away with.
+  bool has_missed_changes = false;
+};
+
 /// For a transaction that changed what the dictionary has of the table.
 [[nodiscard]] DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlFacts& facts);
 /// For a statement on the table that the dictionary already shows, as it is of a later time.
-[[nodiscard]] DdlOutcome outcome_of_past_statement(const Ddl& statement, bool has_had_changes);
+[[nodiscard]] DdlOutcome outcome_of_past_statement(const Ddl& statement, const PastFacts& facts);
 /// For one whose changes to the dictionary the redo lacks.
 [[nodiscard]] DdlOutcome outcome_of_lone_statement(const Ddl& statement);
 

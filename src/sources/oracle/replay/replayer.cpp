@@ -48,9 +48,7 @@ Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, Replay
               {.admit = [this](const Table& table) { return admits(table); },
                .on_change = [this](const Change& change) { sink_.change(commit_.txn, change); },
                .on_dictionary_change =
-                   [this](Sys table, const RowChange& change) {
-                     if (!is_before_dictionary()) catalog_.apply(table, change);
-                   }}),
+                   [this](Sys table, const RowChange& change) { take_dictionary_change(table, change); }}),
       position_(rules.start),
       is_first_start_(stored.empty() && (rules.is_listing || catalog.dictionary().is_from_file)) {
   for (const TableRecord& record : stored) lineages_[record.name] = record.lineage;
@@ -122,6 +120,7 @@ void Replayer::commit(Transaction& transaction, const Record& record, const Vect
                         kMicrosecondsPerSecond};
   is_reloading_ =
       !transaction.loaded.empty() && std::ranges::any_of(transaction.statements, &Ddl::alters_table);
+  has_missed_changes_ = false;
   sender_.send(transaction);
   const bool is_ddl = transaction.has_dictionary_changes || !transaction.statements.empty();
   const bool has_new_tables = is_ddl && follow_dictionary(transaction);
@@ -248,7 +247,11 @@ void Replayer::judge_statements(const Transaction& transaction, std::span<const 
 void Replayer::judge_past_statement(const Ddl& statement) {
   const auto judge = [&](const Table& table) {
     if (catalog_.problem(table) || muted_.contains(table.object)) return;
-    act(table, outcome_of_past_statement(statement, !is_first_start_ || changed_.contains(table.object)));
+    act(table,
+        outcome_of_past_statement(statement, {.has_key = !table.schema->key.empty(),
+                                              .has_had_changes = changed_.contains(table.object),
+                                              .has_missed_changes = has_missed_changes_ || !is_first_start_ ||
+                                                                    !catalog_.can_follow()}));
   };
   const Table* own = catalog_.table_of(statement.object());
   if (own != nullptr) judge(*own);
@@ -256,6 +259,12 @@ void Replayer::judge_past_statement(const Ddl& statement) {
   for (const TablePtr& table : catalog_.tables() | std::views::values) {
     if (table.get() != own && statement.may_name(table->name().table)) judge(*table);
   }
+}
+
+void Replayer::take_dictionary_change(Sys table, const RowChange& change) {
+  if (!is_before_dictionary()) return catalog_.apply(table, change);
+  for (const ObjectId object : catalog_.given_up_by(table, change))
+    has_missed_changes_ = has_missed_changes_ || recorder_.has_passed_over(object);
 }
 
 bool Replayer::admits(const Table& table) {

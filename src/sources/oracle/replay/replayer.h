@@ -62,6 +62,7 @@ class Replayer {
   void judge_change(const TableChange& change, Transaction& transaction);
   void judge_statements(const Transaction& transaction, std::span<const TableChange> changes);
   void judge_past_statement(const Ddl& statement);
+  void take_dictionary_change(Sys table, const RowChange& change);
   [[nodiscard]] bool admits(const Table& table);
   /// The dictionary is of a later time than the commit that is being given.
   [[nodiscard]] bool is_before_dictionary() const {
@@ -85,6 +86,8 @@ class Replayer {
   bool is_first_start_;
   absl::flat_hash_set<ObjectId> changed_;
   bool is_reloading_ = false;
+  /// The commit does away with an object whose changes were passed over, as the dictionary lacks it.
+  bool has_missed_changes_ = false;
   /// The commit that is being given.
   Commit commit_;
   std::vector<SchemaNumber> unreadable_;

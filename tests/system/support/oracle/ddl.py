@@ -114,6 +114,13 @@ class Ddl:
         with self._alter(table, f"ADD PRIMARY KEY ({', '.join(key)})"):
             table.key, table.key_constraint = tuple(key), next(self._objects)
 
+    def switch_key(self, table: Table, *, is_enabled: bool) -> None:
+        """By the name of its constraint. No other statement may come while it is disabled."""
+        cdef = self._catalog.tables["CDEF$"]
+        values = {"ENABLED": 1, "DEFER": 4} if is_enabled else {"ENABLED": None, "DEFER": 0}
+        with self._alter(table, f"{'ENABLE' if is_enabled else 'DISABLE'} CONSTRAINT PK") as transaction:
+            transaction.update(cdef, cdef.find({"CON#": table.key_constraint}), values, Style.PLAIN)
+
     def set_logging(self, table: Table, logging: Logging) -> None:
         with self._alter(table, f"ADD SUPPLEMENTAL LOG DATA ({logging}) COLUMNS"):
             table.logging = logging
@@ -130,6 +137,16 @@ class Ddl:
     def truncate_partition(self, table: Table, index: int) -> None:
         with self._alter(table, f"TRUNCATE PARTITION P{table.segments[index].object}"):
             self._renew(table, table.segments[index])
+
+    def split_partition(self, table: Table, index: int) -> None:
+        """All rows fall on one side, which takes the segment."""
+        old = table.segments[index]
+        with self._alter(table, f"SPLIT PARTITION P{old.object} AT (...)"):
+            table.segments[index] = new = replace(old, object=next(self._objects))
+            table.segments.append(self._new_segment())
+            table.live |= {
+                at: replace(row, segment=new) for at, row in table.live.items() if row.segment is old
+            }
 
     def exchange_partition(self, table: Table, index: int, other: Table) -> None:
         """`other` has the same columns, none of them a LOB."""
