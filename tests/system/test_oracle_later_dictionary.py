@@ -5,9 +5,11 @@ from unittest.mock import patch
 
 import pytest
 
+from tests.system.support.files import POSTGRES
 from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind
 from tests.system.support.oracle.database import Database
-from tests.system.support.oracle.replica import Archive
+from tests.system.support.oracle.replica import Archive, Replica
 from tests.system.support.oracle.tables import Column, Table, Values
 from tests.system.support.oracle.transaction import Style
 from tests.system.support.oracle.values import RowId, number, varchar2
@@ -15,6 +17,8 @@ from tests.system.support.oracle_live.shop import Shop
 from tests.system.support.waiting import wait_until
 
 COLUMNS = [Column("ID", number(9)), *(Column(name, varchar2(20)) for name in ("OLD", "SSN", "NOTE"))]
+SECRET = "never-shown"
+HIDING = {"APP.T.SSN*": "omit"}
 
 
 def insert(database: Database, table: Table, values: Values, partition: int = 0) -> RowId:
@@ -101,3 +105,83 @@ def test_the_split_of_a_partition_that_had_no_changes_stops_nothing(tmp_path: Pa
     database.ddl.split_partition(table, 1)
     database.write_dictionary()
     archive.assert_listed()
+
+
+def test_run_waits_for_the_logs_up_to_the_dictionary_if_a_column_is_hidden(lab: Lab, tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    replica = Replica(lab, POSTGRES, Archive(database))
+    replica.pipeline.config["source"]["columns"] = HIDING
+    insert(database, table, {"ID": 1, "SSN": SECRET})
+    database.switch()
+    insert(database, table, {"ID": 2})
+    database.write_dictionary()
+    instance = replica.pipeline.start()
+    wait_until(lambda: "before the dictionary at" in str(instance.log()), "it tells what it waits for")
+    database.switch()
+    wait_until(lambda: replica.has("T") and len(replica.rows("T")) == 2, "the target has both rows")
+    assert SECRET not in str(replica.rows("T"))
+
+
+def test_changes_prints_no_hidden_value_under_another_name(lab: Lab) -> None:
+    shop = Shop(lab, tables=())
+    shop.source["columns"] = HIDING
+    table = shop.ddl.create_table("T", COLUMNS, ["ID"])
+    insert(shop.database, table, {"ID": 1, "SSN": SECRET})
+    shop.ddl.drop_column(table, "OLD")
+    insert(shop.database, table, {"ID": 2, "NOTE": "afterwards"})
+    lose_undo(shop)
+    outcome = shop.pipeline.command("changes")
+    outcome.assert_refused("APP.T", "lost a column")
+    assert SECRET not in outcome.stdout
+    assert "afterwards" in outcome.stdout
+
+
+def test_a_first_start_from_files_stores_no_hidden_value(lab: Lab, tmp_path: Path) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    insert(database, table, {"ID": 1, "SSN": SECRET})
+    database.switch()
+    database.ddl.drop_column(table, "OLD")
+    database.write_dictionary()
+    replica = Replica(lab, POSTGRES, archive)
+    replica.pipeline.config["source"]["columns"] = HIDING
+    replica.pipeline.once().assert_refused("Supply the logs up to the dictionary")
+    database.switch()
+    replica.pipeline.once().assert_refused("APP.T", "lost a column")
+    assert not replica.has("T") or replica.rows("T") == []
+
+
+def test_a_history_gets_no_value_of_a_column_that_came_and_went(lab: Lab) -> None:
+    shop = Shop(lab, Kind.APPEND, tables=())
+    shop.source["columns"] = HIDING
+    table = shop.ddl.create_table("T", COLUMNS[:2], ["ID"])
+    shop.pipeline.once().assert_done()
+    shop.ddl.add_column(table, COLUMNS[2])
+    insert(shop.database, table, {"ID": 1, "SSN": SECRET})
+    shop.ddl.drop_column(table, "SSN")
+    shop.ddl.add_column(table, COLUMNS[3])
+    lose_undo(shop)
+    shop.pipeline.once().assert_done()
+    assert [row["NOTE"] for row in shop.rows("T") if row["ID"]] == [None]
+
+
+def test_a_history_gets_no_misread_row_after_a_stop_amid_the_backlog(lab: Lab) -> None:
+    shop = Shop(lab, Kind.APPEND, tables=())
+    table = shop.ddl.create_table("T", COLUMNS, ["ID"])
+    shop.pipeline.once().assert_done()
+    shop.thread.overwrite()
+    insert(shop.database, table, {"ID": 1, "SSN": SECRET})
+    sequence = shop.thread.log.sequence
+    shop.ddl.drop_column(table, "OLD")
+    shop.thread.overwrite()
+    lose_undo(shop)
+    [path] = [copy.path for copy in shop.thread.archived if copy.log.sequence == sequence]
+    away = path.rename(shop.pipeline.directory / "away")
+    instance = shop.pipeline.start()
+    wait_until(lambda: shop.pipeline.table("APP.T")["state"] != "streaming", "the table awaits a copy")
+    instance.stop()
+    away.rename(path)
+    shop.pipeline.once().assert_done()
+    assert [(row["SSN"], row["NOTE"]) for row in shop.rows("T") if row["ID"]] == [(SECRET, None)]

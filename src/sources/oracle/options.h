@@ -21,6 +21,8 @@ struct Options {
   std::vector<std::string> files;
   std::filesystem::path dictionary;
   TableFilter tables;
+  /// Of `source.columns`.
+  bool has_column_rules = false;
   std::filesystem::path spill_dir;
   std::size_t max_txn_memory_bytes = 0;
 };

@@ -21,6 +21,8 @@ class OracleSource final : public Source {
   }
   void execute(const std::string& statement) override { Server(options_, {}).execute(statement); }
 
+  /// A rule may be for a column that the dictionary no longer has, so any table may have had a hidden value.
+  void conceal(const IsMasked& /*is_masked*/) override { options_.has_column_rules = true; }
   [[nodiscard]] bool gives_past_schemas() const override { return true; }
   void require_new_start(const Checkpoint& checkpoint) override {
     if (!is_live() && !checkpoint.resume.empty()) require_first_files(options_, checkpoint);

@@ -29,7 +29,8 @@ struct FileStart {
         finder(options.files, {.database_id = resume.database_id, .resetlogs_id = resume.resetlogs_id}),
         rules{.start = stored.resume.empty() ? position_after(0) : stored.position,
               .unread = resume.unread,
-              .whole_after = catalog.dictionary().scn} {
+              .whole_after = catalog.dictionary().scn,
+              .has_column_rules = options.has_column_rules} {
     std::ignore = finder.survey();
     FileMemory memory = resume.files.value_or(FileMemory());
     if (stored.resume.empty()) {
@@ -90,6 +91,7 @@ class FileCapture final : public Capture {
         copies_(start_.catalog, start_.files,
                 {.checkpoint = {.position = start_.rules.start}, .tables = stored_}, stop_) {
     log_rules_.patience = kArrivalPatience;
+    start_.rules.stop = stop_;
   }
 
   [[nodiscard]] Checkpoint start() const override {
@@ -182,6 +184,7 @@ void list_files(const Options& options, LogSink& sink, const std::stop_token& st
     log::warning(finding->cause, {.fix = finding->fix});
   start.rules.is_listing = true;
   start.rules.start = {};
+  start.rules.stop = stop;
   SpoolBudget budget = budget_of(options);
   ReplayHost host;
   Merger merger(start.finder, start.finder.rules(), start.resume.places, 0);

@@ -69,12 +69,21 @@ Checkpoint first_checkpoint(Server& server) {
 
 class ServerHost final : public ReplayHost {
  public:
-  ServerHost(Server& server, const Catalog& catalog) : server_(server) {
+  ServerHost(Server& server, const Catalog& catalog, std::stop_token stop)
+      : server_(server), stop_(std::move(stop)) {
     for (const TablePtr& table : catalog.tables() | std::views::values)
       tables_[table->schema->number] = table;
   }
 
   [[nodiscard]] std::optional<Dictionary> reload(Scn scn) override { return dictionary_from(server_, scn); }
+
+  [[nodiscard]] bool await_logs(const Merger& merger) override {
+    // An idle server writes nothing by itself.
+    if (marked_.due()) std::ignore = server_.mark();
+    if (stuck_.due()) warn_of_laggard(merger.laggard(), merger.bound());
+    sleep_for(100ms, stop_);
+    return true;
+  }
 
   void on_dictionary_change(std::span<const TableChange> changes) override {
     const std::scoped_lock lock(mutex_);
@@ -94,6 +103,9 @@ class ServerHost final : public ReplayHost {
 
  private:
   Server& server_;
+  std::stop_token stop_;
+  Interval marked_{1s};
+  Interval stuck_{1min};
   std::mutex mutex_;
   std::map<SchemaNumber, TablePtr> tables_;
 };
@@ -108,7 +120,7 @@ class ServerCapture final : public Capture {
         start_(state.checkpoint.resume.empty() ? first_checkpoint(server_) : state.checkpoint),
         resume_(resume_of(server_, start_)),
         catalog_(catalog_of(dictionary_from(server_, scn_of(start_.position)), options, stored_)),
-        host_(server_, catalog_) {}
+        host_(server_, catalog_, stop_) {}
 
   [[nodiscard]] Checkpoint start() const override { return start_; }
   void acknowledge(Position /*durable*/, Position /*applied*/) override {}
@@ -141,7 +153,9 @@ class ServerCapture final : public Capture {
     Replayer replayer(catalog_, merger, budget, host_,
                       {.start = start_.position,
                        .unread = resume_.unread,
-                       .is_dictionary_exact = catalog_.dictionary().scn == start},
+                       .is_dictionary_exact = catalog_.dictionary().scn == start,
+                       .has_column_rules = options_.has_column_rules,
+                       .stop = stop_},
                       stored_, sink);
     follow_logs(replayer, merger, sink, awaited_, [] {}, stop_);
   }
@@ -235,13 +249,17 @@ void list_server(const Options& options, LogSink& sink, const std::stop_token& s
     if (places.back().sequence > 1 || places.size() == 1) start = std::max(start, places.back().log_scn);
   }
   Catalog catalog(dictionary_from(server, start), options.tables, /*needs_logging=*/false);
-  ServerHost host(server, catalog);
+  ServerHost host(server, catalog, stop);
   const LogRules rules = log_rules_of(server.facts());
   SpoolBudget budget = budget_of(options);
   Merger merger(server, rules, places, start);
   Replayer replayer(catalog, merger, budget, host,
-                    {.start = position_after(start - 1), .whole_after = kNoScn, .is_listing = true}, {},
-                    sink);
+                    {.start = position_after(start - 1),
+                     .whole_after = kNoScn,
+                     .is_listing = true,
+                     .has_column_rules = options.has_column_rules,
+                     .stop = stop},
+                    {}, sink);
   read_logs(replayer, merger, end, stop);
 }
 

@@ -64,6 +64,21 @@ bool Ddl::creates_table() const { return command_ == kCreateTable; }
 
 bool Ddl::drops_table() const { return command_ == kDropTable; }
 
+bool Ddl::drops_columns() const {
+  if (!alters_table()) return false;
+  bool follows_drop = false;
+  for (std::string_view rest = text_; !rest.empty();) {
+    const std::string token = absl::AsciiStrToUpper(rest.substr(0, token_bytes(rest)));
+    rest.remove_prefix(token.size());
+    if (absl::StripAsciiWhitespace(token).empty() || token.starts_with("--") || token.starts_with("/*"))
+      continue;
+    if (follows_drop && (token == "(" || token == "COLUMN" || token == "COLUMNS" || token == "UNUSED"))
+      return true;
+    follows_drop = token == "DROP";
+  }
+  return false;
+}
+
 bool Ddl::only_moves() const {
   // INCLUDING ROWS filters them.
   return alters_table() && says("MOVE") && !says("INCLUDING") && !says("EXCHANGE") && !says("TRUNCATE") &&

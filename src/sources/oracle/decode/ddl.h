@@ -23,6 +23,7 @@ class Ddl {
   [[nodiscard]] bool alters_table() const;
   [[nodiscard]] bool creates_table() const;
   [[nodiscard]] bool drops_table() const;
+  [[nodiscard]] bool drops_columns() const;
   /// Whether it may name a table of that name, beside its own.
   [[nodiscard]] bool may_name(const std::string& table) const {
     return says(table) || text_.contains('"' + table + '"');

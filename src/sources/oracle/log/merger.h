@@ -36,6 +36,10 @@ class Merger {
   /// threads.
   Merger(LogFinder& finder, const LogRules& rules, std::span<const Place> from, Scn done_scn);
 
+  /// Another one, which reads on from `places`.
+  [[nodiscard]] Merger fork() const { return {finder_, rules_, places(), done_scn_}; }
+  /// Whether logs that are not there may still come.
+  [[nodiscard]] bool is_patient() const { return rules_.patience > Duration(); }
   /// Learns of new logs and threads, and how far the idle ones are.
   void survey();
   /// Reads one log write, and releases what it can. False if that got nowhere.

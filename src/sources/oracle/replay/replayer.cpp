@@ -44,6 +44,9 @@ Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, Replay
       rules_(rules),
       sink_(sink),
       recorder_(catalog, merger, budget, rules.start),
+      lookahead_(catalog, merger,
+                 rules.has_column_rules ? std::bind_front(&Replayer::await_logs, this) : Lookahead::Wait(),
+                 rules.stop),
       sender_(catalog, recorder_.lobs(), rules.is_listing,
               {.admit = [this](const Table& table) { return admits(table); },
                .on_change = [this](const Change& change) { sink_.change(commit_.txn, change); },
@@ -121,6 +124,9 @@ void Replayer::commit(Transaction& transaction, const Record& record, const Vect
   is_reloading_ =
       !transaction.loaded.empty() && std::ranges::any_of(transaction.statements, &Ddl::alters_table);
   has_missed_changes_ = false;
+  for (const Ddl& statement : transaction.statements) {
+    if (is_before_dictionary()) lookahead_.note(statement, record.ref.scn);
+  }
   sender_.send(transaction);
   const bool is_ddl = transaction.has_dictionary_changes || !transaction.statements.empty();
   const bool has_new_tables = is_ddl && follow_dictionary(transaction);
@@ -271,10 +277,29 @@ bool Replayer::admits(const Table& table) {
   if (is_before_dictionary()) {
     // What DDL loads into a segment that the dictionary already knows is rows that the table had.
     if (muted_.contains(table.object) || is_reloading_) return false;
-    changed_.insert(table.object);
+    const bool is_first = changed_.insert(table.object).second;
+    if (lookahead_.loses_column(table, scn_of(commit_.position))) {
+      doubt(table,
+            std::format("At SCN {} the redo does not tell what became of {}: it lost a column before the "
+                        "dictionary was read, so its earlier changes are left out.",
+                        scn_of(commit_.position), table.name().text()),
+            /*warns=*/is_first);
+      return false;
+    }
   }
   host_.before_change(table, sink_);
   return true;
+}
+
+void Replayer::await_logs(const Merger& ahead) {
+  if (host_.await_logs(ahead)) return;
+  throw Error(
+      ahead.is_patient() ? ErrorKind::transient : ErrorKind::needs_operator,
+      std::format(
+          "The logs end at SCN {}, before the dictionary at {}. If a column was dropped in between, a "
+          "value that source.columns hides would be given under another name.",
+          ahead.bound(), catalog_.dictionary().scn),
+      "Supply the logs up to the dictionary's SCN, or a dictionary as of the first log.");
 }
 
 void Replayer::judge_troubles(const Transaction& transaction) {
@@ -301,13 +326,13 @@ void Replayer::act(const Table& table, const DdlOutcome& outcome) {
                              scn_of(commit_.position), table.name().text(), outcome.doubt));
 }
 
-void Replayer::doubt(const Table& table, const std::string& why) {
+void Replayer::doubt(const Table& table, const std::string& why, bool warns) {
   // A pipeline learns of the schemas that a commit makes only after that commit.
   const auto known = rules_.is_listing ? schemas_.end() : schemas_.find(table.object);
   const SchemaNumber schema = known == schemas_.end() ? table.schema->number : known->second;
   if (std::ranges::contains(unreadable_, schema)) return;
   unreadable_.push_back(schema);
-  log::warning(why, {.table = table.name().text()});
+  if (warns) log::warning(why, {.table = table.name().text()});
   host_.on_doubt(table, why);
 }
 

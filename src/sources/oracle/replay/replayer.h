@@ -6,6 +6,7 @@
 
 #include "connector/source.h"
 #include "sources/oracle/replay/ddl_outcome.h"
+#include "sources/oracle/replay/lookahead.h"
 #include "sources/oracle/replay/recorder.h"
 #include "sources/oracle/replay/row_sender.h"
 
@@ -18,6 +19,8 @@ class ReplayHost {
 
   /// The server's dictionary as of that SCN or a later one. Nothing if there is no server.
   [[nodiscard]] virtual std::optional<Dictionary> reload(Scn /*scn*/) { return std::nullopt; }
+  /// Waits a little for the logs to reach the dictionary's SCN. False if there is no server to write them.
+  [[nodiscard]] virtual bool await_logs(const Merger& /*merger*/) { return false; }
   /// Before a commit gives the table a change.
   virtual void before_change(const Table& /*table*/, LogSink& /*sink*/) {}
   /// The table has no rows as of that commit.
@@ -40,6 +43,9 @@ struct ReplayRules {
   /// Else the dictionary is not that of `start`, and the stored tables' lineages tell what has become of
   /// them.
   bool is_dictionary_exact = true;
+  /// Then no change from before the dictionary is given until the logs reach that.
+  bool has_column_rules = false;
+  std::stop_token stop;
 };
 
 class Replayer {
@@ -70,7 +76,8 @@ class Replayer {
   }
   void judge_troubles(const Transaction& transaction);
   void act(const Table& table, const DdlOutcome& outcome);
-  void doubt(const Table& table, const std::string& why);
+  void doubt(const Table& table, const std::string& why, bool warns = true);
+  void await_logs(const Merger& ahead);
   void send_commit();
   void send_tables();
 
@@ -80,6 +87,7 @@ class Replayer {
   ReplayRules rules_;
   LogSink& sink_;
   Recorder recorder_;
+  Lookahead lookahead_;
   RowSender sender_;
   Position position_;
   /// Then `changed_` has all tables that have had changes from before the dictionary.
