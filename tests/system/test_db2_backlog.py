@@ -134,9 +134,12 @@ def test_a_mask_stays_on_a_column_that_is_renamed_before_a_resync_of_all(lab: La
     assert_omits(shop)
 
 
-def test_a_new_name_that_may_be_a_hidden_columns_blocks_its_table(lab: Lab) -> None:
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_new_name_that_may_be_a_hidden_columns_blocks_its_table(lab: Lab, is_replaced: bool) -> None:
     shop, table = omitting(lab, "APP.*.SSN")
     shop.ddl.rename_column(table, "SSN", "TAX")
+    if is_replaced:
+        shop.ddl.add_column(table, Column("SSN", varchar(40)))
     shop.ddl.drop_column(table, "A")
     for _ in range(2):
         shop.pipeline.once().assert_refused("APP.T", "TAX")

@@ -123,7 +123,7 @@ void Mask::check(const Column& column, const ColumnRule& rule, bool is_key, cons
   if (rule.action == Action::bigint && (column.kind < Kind::int16 || column.kind > Kind::int64))
     refuse("is not an integer", "Use text or decimal for it.");
   for (const Column& generated : result.computed) {
-    if (generated.id == column.id || generated.expression.contains(column.name))
+    if (generated.id == column.id || std::ranges::contains(generated.inputs, column.id))
       refuse(std::format("is needed as it is for the target to generate {}", generated.name),
              "Omit the generated column.");
   }

@@ -96,8 +96,11 @@ void Masker::carry_over(const MaskMemory& former, const SourceTable& table) {
   match(former.last_names, table);
   const Schema& schema = *table.schema;
   for (const auto& [name, pattern] : former.last_names) {
-    if (!hides(pattern) || std::ranges::contains(schema.columns, name, &Column::name)) continue;
-    for (const Column& column : schema.columns) {
+    if (!hides(pattern)) continue;
+    // Columns are added at the end. So one of this name may be new, if an unknown one stands before it.
+    const auto namesake = std::ranges::find(schema.columns, name, &Column::name);
+    if (namesake != schema.columns.end() && former.known_names.empty()) continue;
+    for (const Column& column : std::ranges::subrange(schema.columns.begin(), namesake)) {
       if (!former.known_names.contains(column.name)) memories_[table.identity].suspects[column.id] = pattern;
     }
   }
