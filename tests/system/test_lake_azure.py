@@ -173,6 +173,16 @@ def test_a_wrong_client_secret_is_named_but_not_shown(https_lake: Lake) -> None:
     assert "wrong-9b1e" not in outcome.output
 
 
+@pytest.mark.parametrize("auth", TOKEN_WAYS)
+def test_a_token_whose_reply_is_cut_is_not_shown(https_lake: Lake, tokens: TokenService, auth: str) -> None:
+    sign_in_by_token(https_lake, auth)
+    tokens.cuts_replies = True
+    outcome = https_lake.command("check")
+    outcome.assert_refused("no token was given")
+    assert tokens.issued
+    assert not [token for _, token in tokens.issued if token in outcome.output]
+
+
 def test_a_wrong_account_key_is_named_but_not_shown(https_lake: Lake) -> None:
     https_lake.settings["account_key"] = wrong = ACCOUNT_KEY[4:8] + ACCOUNT_KEY[:4] + ACCOUNT_KEY[8:]
     outcome = https_lake.command("check")
@@ -217,6 +227,25 @@ def test_a_commit_whose_reply_is_lost_counts_once(
     lake.sync()
     assert proxy.faults[Fault.LOST_REPLY] >= 2
     lake.assert_copied_once()
+
+
+def test_a_version_hint_that_arrives_late_takes_no_reader_back(
+    lab: Lab, endpoint: str, proxy: FaultyProxy
+) -> None:
+    lake = lake_behind(proxy, lab, endpoint, Kind.ICEBERG2_MERGE)
+    for script in (ITEM, "insert into item values (4)"):
+        lake.source.execute(script)
+        proxy.choose = once_each({"PUT .*version-hint": Fault.LATE})
+        lake.once().assert_done()
+    methods: list[str] = []
+    proxy.choose = lambda method, path: methods.append(method) if "version-hint" in path else None
+    lake.source.execute("insert into item values (5)")
+    lake.once().assert_done()
+    assert [method for method in methods if method != "GET"] == ["PUT"]
+    assert len(proxy.late) == 2
+    for arrive in proxy.late:
+        arrive()
+        lake.assert_equal()
 
 
 @pytest.mark.parametrize("kind", [Kind.MERGE, Kind.APPEND, Kind.PARQUET, Kind.ICEBERG2_MERGE])

@@ -8,6 +8,8 @@
 #include <deque>
 #include <format>
 #include <future>
+#include <map>
+#include <mutex>
 
 #include "clients/azure/transport.h"
 #include "io/file.h"
@@ -23,6 +25,9 @@ using Azure::Storage::StorageException;
 
 constexpr std::size_t kBlockBytes = 4 * kMiB;
 constexpr std::size_t kBlocksUnderWay = 3;
+/// A blob that holds no more than a number points to others, as Iceberg's version hint does.
+constexpr std::size_t kLargestPointerBytes = 20;
+constexpr int kMostPointerTries = 10;
 
 void set_up(Azure::Core::_internal::ClientOptions& options, const std::stop_token& stop) {
   options.Transport.Transport = make_transport(stop);
@@ -64,6 +69,17 @@ bool is_missing(const StorageException& error) {
   return error.ErrorCode == "BlobNotFound" || error.ErrorCode == "PathNotFound";
 }
 
+bool is_conflict(const StorageException& error) {
+  return error.ErrorCode == "BlobAlreadyExists" || error.ErrorCode == "PathAlreadyExists" ||
+         error.StatusCode == HttpStatusCode::PreconditionFailed;
+}
+
+/// The SDK's words, without the token service's reply, which its JSON parser quotes.
+std::string_view without_reply(std::string_view words) {
+  return words.contains("json.exception") ? "The reply was cut short, or is not the JSON of a token."
+                                          : words.substr(0, words.find('\n'));
+}
+
 /// Hadoop's drivers, and a hierarchical namespace, keep a folder as a blob.
 bool is_folder(const blobs::Models::BlobItem& item) {
   const auto mark = item.Details.Metadata.find("hdi_isfolder");
@@ -84,7 +100,9 @@ class BlobStore final : public ObjectStore {
   std::optional<std::string> get(const std::string& key) override {
     return call("read", key, [&]() -> std::optional<std::string> {
       try {
-        const auto bytes = blob(key).Download().Value.BodyStream->ReadToEnd();
+        const auto response = blob(key).Download();
+        const auto bytes = response.Value.BodyStream->ReadToEnd();
+        if (bytes.size() <= kLargestPointerBytes) note_tag(key, response.Value.Details.ETag);
         return std::string(bytes.begin(), bytes.end());
       } catch (const StorageException& error) {
         if (!is_missing(error)) throw;
@@ -139,6 +157,7 @@ class BlobStore final : public ObjectStore {
 
   void put(const std::string& key, std::string_view bytes) override {
     call("write", key, [&] {
+      if (bytes.size() <= kLargestPointerBytes) return put_pointer(key, bytes);
       auto body = body_of(bytes);
       blob(key).Upload(body);
     });
@@ -153,9 +172,7 @@ class BlobStore final : public ObjectStore {
         blob(key).Upload(body, options);
         return true;
       } catch (const StorageException& error) {
-        if (error.ErrorCode != "BlobAlreadyExists" && error.ErrorCode != "PathAlreadyExists" &&
-            error.StatusCode != HttpStatusCode::PreconditionFailed)
-          throw;
+        if (!is_conflict(error)) throw;
         return false;
       }
     });
@@ -168,6 +185,7 @@ class BlobStore final : public ObjectStore {
   }
 
   void remove(const std::string& key) override {
+    note_tag(key, {});
     call("remove", key, [&] {
       try {
         blob(key.ends_with('/') ? key.substr(0, key.size() - 1) : key).Delete();
@@ -227,6 +245,43 @@ class BlobStore final : public ObjectStore {
     return container_.GetBlockBlobClient(key);
   }
 
+  /// A request that was given up can still arrive, and must not undo a later one. So each names what it
+  /// replaces.
+  void put_pointer(const std::string& key, std::string_view bytes) {
+    Azure::ETag tag = noted_tag(key);
+    for (int tries = 1;; ++tries) {
+      blobs::UploadBlockBlobOptions options;
+      options.AccessConditions.IfMatch = tag;
+      if (!tag.HasValue()) options.AccessConditions.IfNoneMatch = Azure::ETag::Any();
+      auto body = body_of(bytes);
+      try {
+        return note_tag(key, blob(key).Upload(body, options).Value.ETag);
+      } catch (const StorageException& error) {
+        if (tries == kMostPointerTries || (!is_conflict(error) && !is_missing(error))) throw;
+      }
+      tag = stored_tag(key);
+    }
+  }
+
+  /// It has no value if there is no such blob.
+  [[nodiscard]] Azure::ETag stored_tag(const std::string& key) const try {
+    return blob(key).GetProperties().Value.ETag;
+  } catch (const StorageException& error) {
+    if (!is_missing(error)) throw;
+    return {};
+  }
+
+  [[nodiscard]] Azure::ETag noted_tag(const std::string& key) {
+    const std::scoped_lock lock(tags_mutex_);
+    return pointer_tags_[key];
+  }
+
+  void note_tag(const std::string& key, const Azure::ETag& tag) {
+    const std::scoped_lock lock(tags_mutex_);
+    pointer_tags_.erase(key);
+    if (tag.HasValue()) pointer_tags_.emplace(key, tag);
+  }
+
   template <class Work>
   std::invoke_result_t<Work> call(std::string_view action, const std::string& key, Work work) {
     const auto failure = [&](ErrorKind kind, std::string_view why, std::string fix) {
@@ -247,7 +302,7 @@ class BlobStore final : public ObjectStore {
       const bool is_refusal = words.contains("error response: 400") ||
                               words.contains("error response: 401") || words.contains("error response: 403");
       throw failure(is_refusal ? ErrorKind::needs_operator : ErrorKind::transient,
-                    std::format("no token was given. {}", words.substr(0, words.find('\n'))), sign_in_fix());
+                    std::format("no token was given. {}", without_reply(words)), sign_in_fix());
     } catch (const std::exception& error) {
       // The SDK throws all kinds for a reply that is not the storage's.
       if (stop_.stop_requested()) throw Stopped();
@@ -312,6 +367,9 @@ class BlobStore final : public ObjectStore {
   Account account_;
   std::stop_token stop_;
   blobs::BlobContainerClient container_;
+  std::mutex tags_mutex_;
+  /// As each was last read or written.
+  std::map<std::string, Azure::ETag> pointer_tags_;
 };
 
 }  // namespace

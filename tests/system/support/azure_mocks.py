@@ -27,6 +27,7 @@ class TokenService(ExitStack):
     def __init__(self, certificate: Certificate) -> None:
         super().__init__()
         self.lifetime_seconds = 3600
+        self.cuts_replies = False
         self.issued: list[tuple[str, str]] = []  # the way of signing in, and the token
         self.http_port = self.enter_context(serving_http(self._answer))
         self.https_port = self.enter_context(serving_http(self._answer, certificate))
@@ -47,9 +48,10 @@ class TokenService(ExitStack):
             answer = {"access_token": token, "expires_in": self.lifetime_seconds, "token_type": "Bearer"}
         else:
             answer = {"error": "invalid_client", "error_description": "AADSTS7000215: Invalid client secret."}
-        request.reply(
-            200 if known else 401, [("Content-Type", "application/json")], json.dumps(answer).encode()
-        )
+        content = json.dumps(answer).encode()
+        if self.cuts_replies:
+            content = content[: content.index(b'", ')]
+        request.reply(200 if known else 401, [("Content-Type", "application/json")], content)
 
     def _token(self) -> str:
         """Azurite checks the claims, but not the signature."""
@@ -69,6 +71,7 @@ class Fault(Enum):
     LOST_REPLY = auto()  # the request takes effect
     LOST_SILENTLY = auto()  # so does this, and its connection stays open
     STALLED = auto()  # this never arrives
+    LATE = auto()  # its connection is cut, and it arrives when the test calls it from `late`
     CUT_IN_HEADERS = auto()
     CUT_IN_BODY = auto()
     CUT_IN_CHUNK_SIZE = auto()
@@ -124,6 +127,7 @@ class FaultyProxy(ExitStack):
         self.choose: Callable[[str, str], Fault | None] = lambda method, path: None
         self.faults: Counter[Fault] = Counter()
         self.has_tiny_pages = False
+        self.late: list[Callable[[], object]] = []
         self._upstream = urlsplit(endpoint)
         self._connections: set[Request] = set()
         self._forgotten: set[Request] = set()
@@ -151,6 +155,10 @@ class FaultyProxy(ExitStack):
             self.faults[fault] += 1
         if fault in _REFUSALS:
             request.reply(*_REFUSALS[fault])
+            return
+        if fault is Fault.LATE:
+            self.late.append(lambda: self._pass_on(request, body))
+            request.close_connection = True
             return
         status, headers, content = (0, [], b"") if fault is Fault.STALLED else self._pass_on(request, body)
         if fault is None:
