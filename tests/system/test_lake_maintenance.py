@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 import uuid
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -234,6 +235,28 @@ def test_expiry_leaves_what_readers_and_a_restart_need(lake: Lake) -> None:
     change(lake)
     lake.sync()
     assert lake.table("public.item")["copies"] == 2
+
+
+@pytest.mark.parametrize("kind", ONE_OF_EACH_FORMAT)
+@pytest.mark.parametrize("rule", ["hash", "omit"])
+def test_the_values_of_a_column_that_is_hidden_expire_from_the_statistics(
+    lab: Lab, kind: Kind, rule: str
+) -> None:
+    lake = lab.lake(kind)
+    lake.settings["retain_snapshots"] = "1ms"
+    lake.source.execute(ITEM + "update item set note = 'clear-9be2d4'")
+    lake.once().assert_done()
+
+    def holders() -> list[str]:
+        files = filter(Path.is_file, lake.root.rglob("*"))
+        return [path.name for path in files if b"clear-9be2d4" in path.read_bytes()]
+
+    assert len(holders()) > 1
+    lake.config["source"] |= {"columns": {"public.item.note": rule}, "hash_key": "hash-key-51c07e"}
+    lake.once().assert_done()
+    lake.command("maintain").assert_done()
+    assert holders() == []
+    assert len(lake.rows("item")) == 3
 
 
 @on(ONE_OF_EACH_FORMAT)

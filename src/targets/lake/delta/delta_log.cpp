@@ -199,7 +199,8 @@ class DeltaLog final : public VersionedLog {
     if (!store_.create(log_.commit_key(snapshot_.version + 1), bytes)) return false;
     apply(actions);
     summarize();
-    if (snapshot_.version > 0 && snapshot_.version % kCheckpointInterval == 0)
+    // Earlier commits have values of the replaced files in their statistics, and expire only at a checkpoint.
+    if (snapshot_.version > 0 && (commit.replaces || snapshot_.version % kCheckpointInterval == 0))
       log_.write_checkpoint(snapshot_.version, now_ms() - (options_.retain_snapshots / 1ms));
     return true;
   }

@@ -178,6 +178,12 @@ class ManifestWriter {
   std::int64_t least_sequence_ = 0;
 };
 
+/// The entry can outlast every snapshot that has the file, so it keeps none of the file's values.
+void mark_removal(Json& entry, const NewSnapshot& snapshot) {
+  entry["snapshot_id"] = snapshot.id;
+  for (const char* bounds : {"lower_bounds", "upper_bounds"}) entry.at("data_file").erase(bounds);
+}
+
 void list_manifests(const IcebergFolder& folder, const std::vector<Manifest>& parent,
                     const NewSnapshot& snapshot, bool of_deletes, std::vector<Json>& listings) {
   ManifestWriter writer(folder, snapshot, of_deletes, listings);
@@ -199,7 +205,7 @@ void list_manifests(const IcebergFolder& folder, const std::vector<Manifest>& pa
               "it has changed since it was first read");
       const bool goes = is_removed(*known++);
       entry["status"] = goes ? kDeleted : kExisting;
-      if (goes) entry["snapshot_id"] = snapshot.id;
+      if (goes) mark_removal(entry, snapshot);
       writer.add(entry);
     });
   }
