@@ -19,6 +19,7 @@ void VersionedLog::begin(const Stamp& writer) {
     refresh();
   } else {
     expected_ = stamp_;
+    claim_folder();
   }
   if (stamp_ != expected_ || (stamp_ && stamp_->pipeline == writer.pipeline && stamp_->epoch > writer.epoch))
     throw overtaken(url());
@@ -35,9 +36,9 @@ void VersionedLog::commit(const TableCommit& commit) {
     const bool has_its_rows = !has_foreign_changes_ && !is_restored_ &&
                               std::ranges::all_of(commit.removed, is_there) &&
                               std::ranges::all_of(commit.deleted_rows | std::views::keys, is_there);
-    if (tries == kMostTries || columns() != known || !obstacle().empty() ||
-        !(commit.replaces || has_its_rows))
-      throw conflict();
+    const bool is_ours = stamp_ && stamp_->pipeline == commit.stamp.pipeline;
+    const bool still_fits = commit.replaces ? is_ours || files_.empty() : has_its_rows;
+    if (tries == kMostTries || columns() != known || !obstacle().empty() || !still_fits) throw conflict();
   }
   expected_ = commit.stamp;
 }

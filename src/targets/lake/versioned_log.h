@@ -48,6 +48,8 @@ class VersionedLog : public TableLog {
 
   /// Takes in the commits since the last call.
   virtual void refresh() = 0;
+  /// Is called once, before any file is written. Throws if another table came first.
+  virtual void claim_folder() {}
   /// False, with no effect, if another commit came first.
   [[nodiscard]] virtual bool try_commit(const TableCommit& commit) = 0;
   [[nodiscard]] Error conflict() const;

@@ -9,6 +9,7 @@
 #include "io/spool.h"
 #include "targets/lake/changes.h"
 #include "targets/lake/copy.h"
+#include "targets/lake/iceberg/folder.h"
 #include "targets/lake/ids.h"
 #include "targets/lake/maintenance/maintainer.h"
 #include "targets/lake/placement.h"
@@ -202,7 +203,12 @@ class LakeWriter final : public Writer {
 
   void drop() override {
     Schedule(store_, options_).remove();
-    LakeState(store_, options_).remove();
+    LakeState state(store_, options_);
+    for (const auto& [name, record] : state.records) {
+      if (options_.format == Format::iceberg && record.copies == 0)
+        IcebergFolder{.store = store_, .options = options_, .key = options_.table_folder(name)}.release(name);
+    }
+    state.remove();
     cache_.reset();
     CacheFolder(options_.spill_dir, store_.url(options_.state_folder())).remove();
   }

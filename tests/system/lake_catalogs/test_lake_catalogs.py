@@ -35,11 +35,13 @@ from tests.system.support.waiting import wait_until
 VERSIONS = [Kind.ICEBERG2_MERGE, Kind.ICEBERG3_MERGE]
 
 
-def premade(catalog: Catalog, location: Path) -> Table:
+def premade(catalog: Catalog, location: Path, **properties: str) -> Table:
     with suppress(NamespaceAlreadyExistsError):
         catalog.client.create_namespace(catalog.name("item")[:-1])
     schema = pa.schema([pa.field("id", pa.int32(), nullable=False), ("note", pa.string())])
-    return catalog.client.create_table(catalog.name("item"), schema, location=f"file://{location}")
+    return catalog.client.create_table(
+        catalog.name("item"), schema, f"file://{location}", properties=properties
+    )
 
 
 # Names
@@ -342,6 +344,18 @@ def test_a_table_with_rows_is_refused(catalog: Catalog) -> None:
     assert catalog.table("item").metadata_location == made.metadata_location
 
 
+def test_rows_that_a_table_gets_during_the_first_copy_stay(rest: Catalog, gateway: Gateway) -> None:
+    made = premade(rest, rest.lake.folder("item"))
+
+    def append(table: str) -> None:
+        gateway.choose = lambda table: None
+        made.append(pa.table({"id": [9], "note": ["theirs"]}, made.schema().as_arrow()))
+
+    gateway.choose = append
+    rest.lake.once().assert_refused("public.item", "holds rows")
+    assert rest.table("item").metadata_location == made.metadata_location
+
+
 def test_a_table_in_another_place_is_refused(catalog: Catalog, tmp_path: Path) -> None:
     made = premade(catalog, tmp_path / "elsewhere")
     catalog.lake.command("check").assert_refused("public.item", "elsewhere")
@@ -387,6 +401,77 @@ def test_a_renamed_table_keeps_its_files(catalog: Catalog) -> None:
     lake.command("resync", "public.item").assert_refused("public.item")
     lake.command("maintain")
     assert catalog.table("archive").scan().to_arrow().num_rows == 3
+
+
+@pytest.mark.parametrize(("catalog_type", "copies_properties"), [("hive", False), ("rest", True)])
+def test_a_renamed_table_keeps_its_folder_from_a_new_one_of_its_name(
+    make: Make, catalog_type: str, copies_properties: bool
+) -> None:
+    catalog = make(catalog_type)
+    lake = catalog.lake
+    lake.sync()
+    archive = catalog.client.rename_table(catalog.name("item"), catalog.name("archive"))
+    premade(catalog, lake.folder("item"), **(archive.properties if copies_properties else {}))
+    lake.once().assert_refused("public.item")
+    lake.command("resync", "public.item").assert_refused("public.item", "renamed")
+    lake.command("maintain")
+    assert catalog.table("archive").scan().to_arrow().num_rows == 3
+
+
+def test_an_empty_table_does_not_pass_for_the_one_whose_name_it_is_given(rest: Catalog) -> None:
+    lake = rest.lake
+    lake.sync()
+    lake.source.execute("create table fresh (like item including all)")
+    lake.sync()
+    rest.client.drop_table(rest.name("item"))
+    rest.client.rename_table(rest.name("fresh"), rest.name("item"))
+    lake.once().assert_refused("twincommit resync public.item")
+
+
+# Pipelines with one folder
+
+
+def rival_of(catalog: Catalog, make: Make) -> Catalog:
+    """It has other namespaces, and the same folders."""
+    rival = make(catalog.kind)
+    rival.lake.settings["root"] = catalog.lake.settings["root"]
+    return rival
+
+
+def test_a_folder_goes_to_the_pipeline_whose_copy_began_first(
+    rest: Catalog, gateway: Gateway, make: Make
+) -> None:
+    rival, outcomes = rival_of(rest, make), []
+    gateway.intercept = lambda method, path, body: (
+        outcomes.append(rival.lake.once()) if b"stage-create" in body else None
+    )
+    rest.lake.sync()
+    outcomes[0].assert_refused("public.item", "claimed")
+    assert not rival.table("item")
+
+
+def test_a_folder_whose_first_copy_failed_is_free_after_a_drop(
+    rest: Catalog, gateway: Gateway, make: Make
+) -> None:
+    rival = rival_of(rest, make)
+    gateway.intercept = lambda method, path, body: refusal(403, "No") if b"stage-create" in body else None
+    rest.lake.once().assert_refused("403")
+    rival.lake.command("check").assert_refused("public.item", "claimed")
+    rest.lake.command("drop", "--yes").assert_done()
+    rival.lake.sync()
+
+
+def test_an_empty_table_of_a_dropped_pipeline_is_taken_over(rest: Catalog, make: Make) -> None:
+    rest.lake.source.execute("truncate item")
+    rest.lake.sync()
+    rest.lake.command("drop", "--yes").assert_done()
+    heir = rival_of(rest, make)
+    heir.lake.command("check").assert_refused("public.item")
+    heir.settings["namespace"] = rest.settings["namespace"]
+    heir.lake.sync()
+
+
+# Schemas and statistics
 
 
 def test_a_copy_may_change_the_types_of_columns(catalog: Catalog) -> None:

@@ -119,11 +119,12 @@ class IcebergHistory(History):
         return {self._lake.local_path(manifest.manifest_path) for manifest in manifests}
 
     def needed_metadata(self) -> set[Path]:
-        """All that the current metadata file leads to, itself and the hint included."""
+        """All that the current metadata file leads to, with itself, the hint and the claim."""
         current, metadata = self._lake.entry(self._table), self._lake.metadata(self._table)
         named = [entry["metadata-file"] for entry in metadata.get("metadata-log", [])]
         named += [snapshot["manifest-list"] for snapshot in metadata["snapshots"]]
-        return {current, current.with_name("version-hint.text"), *map(self._lake.local_path, named)}.union(
+        beside = map(current.with_name, ("version-hint.text", "_claim"))
+        return {current, *beside, *map(self._lake.local_path, named)}.union(
             *map(self.manifests, self.versions())
         )
 

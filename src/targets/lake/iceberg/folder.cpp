@@ -18,6 +18,11 @@ std::string_view without_scheme(std::string_view path) {
   return path;
 }
 
+/// Only one pipeline at a time has a state folder, so one that is made again there inherits the claim.
+std::string claim_of(const IcebergFolder& folder, const TableName& table) {
+  return std::format("{} goes to {} for {}\n", quoted(table), folder.key, folder.options.state_folder());
+}
+
 }  // namespace
 
 Error damaged_metadata(std::string_view url, std::string_view why) {
@@ -82,6 +87,19 @@ void IcebergFolder::store_held() const {
   std::vector<Object> objects;
   for (const auto& [name, bytes] : *held) objects.push_back({.key = key + name, .bytes = bytes});
   store.add_all(objects);
+}
+
+bool IcebergFolder::claim(const TableName& table) const {
+  return store.create(key + kClaimFile, claim_of(*this, table));
+}
+
+bool IcebergFolder::is_claimed_against(const TableName& table) const {
+  const std::optional<std::string> holder = store.get(key + kClaimFile);
+  return holder && *holder != claim_of(*this, table);
+}
+
+void IcebergFolder::release(const TableName& table) const {
+  if (store.get(key + kClaimFile) == claim_of(*this, table)) store.remove(key + kClaimFile);
 }
 
 }  // namespace tc::lake

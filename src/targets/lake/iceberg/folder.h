@@ -9,6 +9,8 @@
 
 namespace tc::lake {
 
+constexpr const char* kClaimFile = "metadata/_claim";
+
 /// The metadata names a file outside the table's folder.
 class StrayFile : public Error {
  public:
@@ -49,6 +51,15 @@ struct IcebergFolder {
   /// A file that it holds is stored only by `store_held`.
   void write_metadata(const std::string& name, std::string bytes) const;
   void store_held() const;
+
+  // Two tables of catalogs can have one folder, where each one's maintenance would take the other's files for
+  // its own orphans. So a table claims its folder before its first file.
+
+  /// False if it is another table's, or another pipeline's.
+  [[nodiscard]] bool claim(const TableName& table) const;
+  [[nodiscard]] bool is_claimed_against(const TableName& table) const;
+  /// Leaves another's claim alone.
+  void release(const TableName& table) const;
 };
 
 }  // namespace tc::lake

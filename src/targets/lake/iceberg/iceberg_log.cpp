@@ -19,6 +19,8 @@ namespace {
 constexpr const char* kPosition = "twincommit.position";
 constexpr const char* kStamp = "twincommit.stamp";
 constexpr const char* kRemovesMetadata = "write.metadata.delete-after-commit.enabled";
+/// If a table is renamed in the catalog, this keeps its folder from going to the next one of its name.
+constexpr const char* kCommittedFile = "metadata/_committed";
 constexpr int kStampVersion = 1;
 constexpr std::int64_t kMostCommitsUntilExpiry = 2000;
 
@@ -210,10 +212,28 @@ class IcebergLog final : public VersionedLog {
       obstacle_ = error.what();
     }
     read_stamp();
+    if (obstacle_.empty() && is_unwritten() && files_.empty()) obstacle_ = other_holder();
     if (base_.metadata.is_object()) {
       for (const char* large : {"snapshots", "snapshot-log", "metadata-log"}) base_.metadata.erase(large);
     }
     base_.location = std::move(version.location);
+  }
+
+  /// A table that was made with another's properties has a stamp too.
+  [[nodiscard]] bool is_unwritten() const { return !stamp_ || number("last-sequence-number") == 0; }
+
+  /// For a table that we have yet to write. Returns the obstacle.
+  [[nodiscard]] std::string other_holder() const {
+    if (base_.metadata.is_object() && store_.exists(folder_ + kCommittedFile))
+      return "that folder holds the files of another table, which may have been renamed.";
+    if (!place().is_claimed_against(table_)) return {};
+    return std::format("another pipeline or table has claimed that folder, in {}.", kClaimFile);
+  }
+
+  void claim_folder() override {
+    if (!obstacle_.empty() || !is_unwritten() || place().claim(table_)) return;
+    throw Error(ErrorKind::transient, std::format("Another pipeline or table has just claimed {}.", url()),
+                "Give each a folder of its own.");
   }
 
   /// A first copy that was cut short leaves files of ours, perhaps a catalog's first metadata, and no table.
@@ -224,7 +244,7 @@ class IcebergLog final : public VersionedLog {
       for (const std::string& name : store_.list(folder_ + subfolder)) {
         const bool is_subfolder = name == "data/" || name == "metadata/";
         if (is_subfolder && subfolder.empty()) left.push_back(name);
-        if (!is_subfolder && !epoch_of_file(name) &&
+        if (!is_subfolder && !epoch_of_file(name) && subfolder + name != kClaimFile &&
             !(subfolder == "metadata/" && name.starts_with("00000-")))
           return "that folder holds files, and the catalog has no such Iceberg table.";
       }
@@ -291,13 +311,14 @@ class IcebergLog final : public VersionedLog {
       return;
     }
     if (!has_known_format(base_.metadata)) return;
-    if (json.at("source") != Json::array({table_.schema, table_.table}) && !files_.empty())
+    const bool is_anothers = json.at("source") != Json::array({table_.schema, table_.table});
+    if (is_anothers && !files_.empty())
       obstacle_ = "the catalog has another table of the source under that name.";
 
     const Sequel sequel = sequel_of(base_.metadata, json.at("snapshot"), json.at("sequence"));
     is_restored_ = sequel == Sequel::rolled_back;
     has_foreign_changes_ = sequel == Sequel::other_rows;
-    has_lost_columns_ = !has_columns_of(json.at("schema"));
+    has_lost_columns_ = is_anothers || !has_columns_of(json.at("schema"));
     if (!obstacle_.empty()) return;
     if (sequel == Sequel::unknown) judge_unseen_commits(json.at("rows"));
     // Nothing but its label says that another engine's compaction has kept the rows.
@@ -346,9 +367,8 @@ class IcebergLog final : public VersionedLog {
     if (next) adopt(std::move(*next));
     written_.clear();
     if (!next) return false;
-    // If the table is renamed in the catalog, this keeps its files from being taken for an unfinished copy's.
-    if (snapshot.sequence <= 2 && options_.catalog.type != CatalogType::none)
-      store_.put(folder_ + "metadata/_committed", "");
+    if ((snapshot.sequence <= 2 || commit.replaces) && options_.catalog.type != CatalogType::none)
+      store_.put(folder_ + kCommittedFile, "");
     return true;
   }
 
