@@ -236,6 +236,17 @@ def test_tokens_are_renewed_when_refused_and_before_they_expire(rest: Catalog, g
     assert not any(secret in instance.log() + status for secret in ("never-shown", "issued-"))
 
 
+def test_a_token_that_has_since_been_renewed_is_not_quoted(rest: Catalog, gateway: Gateway) -> None:
+    gateway.tokens, gateway.lifetime_seconds = set(), 0
+    rest.settings["credential"] = f"{CLIENT_ID}:{CLIENT_SECRET}"
+    gateway.intercept = lambda method, path, body: (
+        refusal(400, f"{gateway.issued[-1]} may not commit") if b"add-snapshot" in body else None
+    )
+    outcome = rest.lake.once()
+    outcome.assert_refused("may not commit")
+    assert "issued-" not in outcome.output
+
+
 def test_the_catalogs_settings_are_followed_over_few_connections(rest: Catalog, gateway: Gateway) -> None:
     gateway.prefix = "main%7Clake/"
     gateway.config = {

@@ -21,6 +21,8 @@ struct Request {
 struct Reply {
   long status = 0;
   std::string body;
+  /// For the caller to set: what its request had that `body` may repeat, and no message may.
+  std::string secret;
 
   [[nodiscard]] bool is_ok() const { return status / 100 == 2; }
 };

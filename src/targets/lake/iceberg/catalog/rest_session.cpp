@@ -25,7 +25,8 @@ bool may_pass(const http::Reply& reply) {
 }
 
 /// The status and the server's own words, which may repeat what it was sent.
-std::string described(const http::Reply& reply, const std::string& secret) {
+std::string described(const http::Reply& reply) {
+  const std::string& secret = reply.secret;
   const Json body = parsed(reply);
   std::string words = text_at(body, "/error/message");
   if (words.empty()) words = text_at(body, "/error_description");
@@ -81,7 +82,7 @@ void RestSession::configure() {
   if (!reply.is_ok() || !(config.contains("defaults") || config.contains("overrides"))) {
     throw Error(ErrorKind::needs_operator,
                 std::format("{}/v1/config does not give a REST catalog's settings: {}.", options_.uri,
-                            described(reply, token())),
+                            described(reply)),
                 "Check target.catalog.uri, which ends before /v1, and target.catalog.warehouse.");
   }
   const auto setting = [&](const std::string& key, const std::string& ours, const std::string& fallback) {
@@ -110,7 +111,9 @@ http::Reply RestSession::send(const std::string& url, const Json& body) {
       request.body = body.dump();
       request.is_sent_once = true;
     }
-    return http_.send(request, "the catalog at " + options_.uri);
+    http::Reply answer = http_.send(request, "the catalog at " + options_.uri);
+    answer.secret = bearer;
+    return answer;
   };
   const std::string bearer = token();
   http::Reply reply = send_with(bearer);
@@ -133,11 +136,12 @@ void RestSession::sign_in() {
 
   const Clock::time_point asked = Clock::now();
   const std::string server = "the token service at " + options_.token_uri;
-  const http::Reply reply = http_.send({.url = options_.token_uri, .body = form}, server);
+  http::Reply reply = http_.send({.url = options_.token_uri, .body = form}, server);
+  reply.secret = secret;
   const Json grant = parsed(reply);
   const std::string granted = text_at(grant, "/access_token");
   if (!reply.is_ok() || granted.empty() || !std::ranges::all_of(granted, absl::ascii_isgraph)) {
-    const std::string cause = std::format("No token came from {}: {}.", server, described(reply, secret));
+    const std::string cause = std::format("No token came from {}: {}.", server, described(reply));
     if (may_pass(reply))
       throw Error(ErrorKind::transient, cause, "If this lasts, look at that service's log.");
     throw Error(ErrorKind::needs_operator, cause,
@@ -147,10 +151,9 @@ void RestSession::sign_in() {
   renew_at_ = asked + lifetime(grant) / 10 * 9;
 }
 
-Error RestSession::refusal(const http::Reply& reply, const std::string& action) {
-  const std::scoped_lock lock(token_mutex_);
+Error RestSession::refusal(const http::Reply& reply, const std::string& action) const {
   const std::string cause =
-      std::format("The catalog at {} did not {}: {}.", options_.uri, action, described(reply, token_));
+      std::format("The catalog at {} did not {}: {}.", options_.uri, action, described(reply));
   if (is_token_refused(reply)) {
     return {ErrorKind::needs_operator, cause,
             options_.credential.empty()
@@ -167,7 +170,7 @@ Error RestSession::refusal(const http::Reply& reply, const std::string& action) 
           "Check that the catalog allows this name, location and format_version. Its log may say more."};
 }
 
-Json RestSession::content(const http::Reply& reply, const std::string& action) {
+Json RestSession::content(const http::Reply& reply, const std::string& action) const {
   Json body = parsed(reply);
   if (!reply.is_ok() || !body.is_object()) throw refusal(reply, action);
   return body;

@@ -23,9 +23,9 @@ class RestSession {
   [[nodiscard]] http::Reply send(const std::string& url, const Json& body = {});
 
   /// The error for a reply that is no success. `action` follows "did not", as in "load a.b".
-  [[nodiscard]] Error refusal(const http::Reply& reply, const std::string& action);
+  [[nodiscard]] Error refusal(const http::Reply& reply, const std::string& action) const;
   /// The object in a successful reply. Throws for any other.
-  [[nodiscard]] Json content(const http::Reply& reply, const std::string& action);
+  [[nodiscard]] Json content(const http::Reply& reply, const std::string& action) const;
 
  private:
   void configure();
