@@ -194,6 +194,28 @@ def test_an_idle_thread_holds_commits_back_until_it_writes_or_closes(lab: Lab) -
     shop.pipeline.assert_copied_once()
 
 
+def test_the_last_commit_of_a_thread_that_closes_is_not_overtaken(lab: Lab) -> None:
+    shop = Shop(lab, threads=2, is_untidy=False)
+    database, events = shop.database, shop.database.tables["EVENTS"]
+    with shop.beating():
+        instance = shop.pipeline.stream()
+    with shop.frozen(instance):
+        for thread in database.threads.values():
+            thread.heartbeat()
+    time.sleep(1)  # the second thread is read up to its end, and the first holds it back
+    with database.lock:
+        for thread in (2, 1):
+            work = database.begin(thread)
+            work.insert(events, {"KIND": thread})
+            work.commit(flush=False)
+        database.threads[2].close()
+    time.sleep(1)  # the server tells that it is closed
+    with database.lock:
+        database.flush()
+    with shop.beating():
+        shop.wait_equal(instance)
+
+
 def test_a_load_that_is_read_again_without_its_begin_causes_no_copy(shop: Shop) -> None:
     shop.catch_up()
     events = shop.database.tables["EVENTS"]

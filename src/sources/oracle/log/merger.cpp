@@ -35,6 +35,8 @@ void Merger::survey() {
       add_lane(state);
     } else {
       known->state = state;
+      // Its end is then taken for final, and what was read ahead may be from before its last writes.
+      if (state.is_closed) known->reader.forget_read_ahead();
     }
   }
 }

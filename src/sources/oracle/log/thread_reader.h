@@ -51,6 +51,10 @@ class ThreadReader {
   /// False if there is none now. `newest` is the thread's last known sequence. In a cluster SCNs may leap
   /// between two logs, as the thread can have been disabled. If the log `may_be_gone`, a fault is not thrown.
   [[nodiscard]] bool read(PlacedWrite& into, Sequence newest, bool is_in_cluster, bool may_be_gone = false);
+  /// The next reading goes by the log as it is then.
+  void forget_read_ahead() {
+    if (file_) file_->forget();
+  }
   /// After a fault.
   void move_to(Place place) {
     place_ = place;
