@@ -153,7 +153,7 @@ def test_an_unlogged_load_is_not_lost_with_another_partition(lab: Lab) -> None:
 
 def test_keys_shift_over_a_row_that_does_not_store_its_default(lab: Lab) -> None:
     shop = Shop(lab, tables=())
-    table = shop.ddl.create_table("T", [ID], ["ID"], rows=[{"ID": 2}])
+    table = shop.ddl.create_table("T", [ID, Column("N", values.NUMBER)], ["ID"], rows=[{"ID": 2, "N": 7}])
     shop.ddl.add_column(table, Column("TENANT", values.number(4), nullable=False), 1)
     shop.ddl.set_key(table, ["TENANT", "ID"])
     old, work = table.find({"ID": 2}), shop.database.begin()
