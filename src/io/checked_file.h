@@ -18,6 +18,7 @@ class CheckedFile {
   /// The size on disk of a sealed file of that many bytes.
   [[nodiscard]] static std::uint64_t stored_size(std::uint64_t bytes);
 
+  [[nodiscard]] bool is_encrypted() const { return cipher_.has_value(); }
   [[nodiscard]] std::uint64_t size() const { return paged_bytes_ + tail_.size(); }
   void append(std::string_view bytes);
   /// Fills the last page with zeros and writes it, for the file to be opened again.

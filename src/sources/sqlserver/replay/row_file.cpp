@@ -9,6 +9,7 @@
 
 #include "io/spill_file.h"
 #include "model/bytes.h"
+#include "sources/sqlserver/replay/encrypting_vfs.h"
 
 namespace tc::mssql {
 namespace {
@@ -64,12 +65,12 @@ void RowFile::Release::operator()(sqlite3* database) const { sqlite3_close_v2(da
 void RowFile::Release::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 RowFile::RowFile(std::filesystem::path directory) : directory_(std::move(directory)) {
-  const SpillFile makes_directory(directory_);
+  const SpillFile spill(directory_);  // It makes the directory.
   const std::filesystem::path path = directory_ / ("twincommit-" + unique_name());
   const File is_private(path, O_RDWR | O_CREAT | O_EXCL, 0600, kSpillFix);
   sqlite3* opened = nullptr;
-  const int code =
-      sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int code = sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                                   spill.is_encrypted() ? encrypting_vfs() : nullptr);
   database_.reset(opened);
   ::unlink(path.c_str());
   check(code);
