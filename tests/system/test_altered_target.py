@@ -94,6 +94,18 @@ def test_a_partition_is_altered_during_a_run(lab: Lab, change: str, cause: str |
         pipeline.assert_copied_once()
 
 
+def test_a_locked_partition_holds_up_no_insert_into_another(pipeline: Pipeline) -> None:
+    pipeline.source.execute(EVENTS)
+    pipeline.target.execute(EVENTS)
+    instance = pipeline.stream()
+    pipeline.source.execute("insert into event values (11)")
+    pipeline.wait_equal(instance)
+    with pipeline.target.connect() as other, other.transaction():
+        other.execute("lock table early")
+        pipeline.source.execute("insert into event values (12)")
+        wait_until(lambda: pipeline.target.column("table late") == [11, 12], "the row arrives")
+
+
 def test_a_claim_that_a_restore_has_moved_blocks_no_other_table(pipeline: Pipeline) -> None:
     pipeline.source.execute("create table gone (id int primary key); create table kept (id int primary key)")
     pipeline.sync()

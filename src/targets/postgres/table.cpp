@@ -16,12 +16,13 @@ constexpr std::string_view kNamedTable =
     "(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE n.nspname = $1 AND c.relname = $2)";
 
-/// Of `c` and its partitions. A new type that could change a value rewrites a table, but a partitioned one
-/// has no file.
+/// Of `c` and its partitions, which pg_partition_tree would lock. A new type that could change a value
+/// rewrites a table, but a partitioned one has no file.
 std::string stamp_sql() {
   return std::format(R"sql(concat({0}, CASE WHEN c.relkind = 'p' THEN concat(
   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum),
-  (SELECT sum(hashtextextended({0}, 0)) FROM pg_partition_tree(c.oid) JOIN pg_class c ON c.oid = relid)) END))sql",
+  (WITH RECURSIVE tree (part) AS (SELECT c.oid UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = part)
+   SELECT sum(hashtextextended({0}, 0)) FROM tree JOIN pg_class c ON c.oid = part)) END))sql",
                      R"sql(concat(c.oid, ' ', c.xmin,
   ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = c.oid ORDER BY adnum),
   CASE WHEN c.relhastriggers THEN ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = c.oid ORDER BY tgname) END,
