@@ -70,6 +70,17 @@ def test_a_column_is_computed_only_under_its_own_collation(lab: Lab, column: str
     assert pipeline.target.value("select made from city") == "İÜ"
 
 
+def test_a_column_needs_no_collation_of_an_attribute_that_it_does_not_read(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.source.execute("""
+        create collation own from "C"; create type place as (town text collate own, zip int);
+        create table city (id int primary key, at place,
+            is_far bool generated always as ((at).zip > 5) stored);
+        insert into city values (1, '(a,9)');
+    """)
+    pipeline.sync()
+
+
 @pytest.mark.parametrize(
     ("expression", "cause"),
     [("md5(name)", "encoding"), ("tableoid::text", "tableoid"), ("name || 'x'", None)],

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <format>
-#include <ranges>
 #include <regex>
 
 #include "clients/postgres/copy_out.h"
@@ -45,12 +44,21 @@ bool is_collated(const Schema& schema, const Column& column) {
   return !column.collation.empty() || (type != schema.user_types.end() && type->collations.contains(""));
 }
 
+/// Whether it may read that part of a type, as UserType::collations names it.
+bool may_read(const Column& generated, std::string_view part) {
+  const std::string& expression = generated.expression;
+  return part.empty() || !expression.contains(").") ||
+         expression.contains(std::format(".{}", part.substr(0, part.rfind(" TYPE "))));
+}
+
 /// One that the column or a part of its values has, and the target has not. Else empty.
-std::string missing_collation(pg::Connection& connection, const Schema& schema, const Column& column) {
+std::string missing_collation(pg::Connection& connection, const Schema& schema, const Column& generated,
+                              const Column& column) {
   if (!column.collation.empty()) return has_collation(connection, column.collation) ? "" : column.collation;
   for (const UserType& type : schema.user_types) {
-    for (const std::string& collation : type.collations | std::views::values) {
-      if (schema.uses(column, type) && !has_collation(connection, collation)) return collation;
+    for (const auto& [part, collation] : type.collations) {
+      if (schema.uses(column, type) && may_read(generated, part) && !has_collation(connection, collation))
+        return collation;
     }
   }
   return {};
@@ -63,7 +71,7 @@ std::optional<Finding> obstacle_in(pg::Connection& connection, const Schema& sch
   if (input.kind != Kind::text || input.declared_type.ends_with("range")) return std::nullopt;
   const std::string& expression = generated.expression;
   const std::string collation =
-      goes_by_collation(generated) ? missing_collation(connection, schema, input) : "";
+      goes_by_collation(generated) ? missing_collation(connection, schema, generated, input) : "";
   if (!collation.empty()) {
     return Finding{
         .cause = std::format("reads a text under the collation {}, which the target lacks.", collation),
@@ -125,12 +133,13 @@ bool changes_computed(const Schema& schema, const Column& column, std::string_vi
   });
 }
 
-bool computes_by_order(const Schema& schema, const UserType& type) {
+bool computes_by_order(const Schema& schema, const UserType& type, std::string_view part) {
   return std::ranges::any_of(schema.computed, [&](const Column& generated) {
     const auto is_such_input = [&](const Column& column) {
       return std::ranges::contains(generated.inputs, column.id) && schema.uses(column, type);
     };
-    return goes_by_collation(generated) && std::ranges::any_of(schema.columns, is_such_input);
+    return goes_by_collation(generated) && may_read(generated, part) &&
+           std::ranges::any_of(schema.columns, is_such_input);
   });
 }
 

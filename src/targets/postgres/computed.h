@@ -17,8 +17,8 @@ namespace tc::pgtarget {
 [[nodiscard]] bool changes_computed(const Schema& schema, const Column& column, std::string_view type,
                                     std::string_view collation);
 
-/// Whether a computed value may depend on how that type sorts.
-[[nodiscard]] bool computes_by_order(const Schema& schema, const UserType& type);
+/// Whether a computed value may depend on how that type sorts, or its part of UserType::collations.
+[[nodiscard]] bool computes_by_order(const Schema& schema, const UserType& type, std::string_view part);
 
 /// Why the target would compute other values for some rows, as far as the schema tells.
 [[nodiscard]] std::optional<Finding> obstacle_to_computing(pg::Connection& connection, const Schema& schema);

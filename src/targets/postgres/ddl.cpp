@@ -62,16 +62,18 @@ bool has_same_order(const UserType& one, const UserType& other) {
   return shared(one, other) == shared(other, one);
 }
 
-/// As far as the target has them.
-bool has_same_collations(pg::Connection& connection, const UserType& wanted, const UserType& present) {
-  auto expected = wanted.collations;
+/// The parts, as UserType::collations names them, that sort otherwise than the target could make them.
+std::set<std::string> otherwise_sorted(pg::Connection& connection, const UserType& wanted,
+                                       const UserType& present) {
+  std::set<std::string> parts;
+  if (!has_same_order(wanted, present)) parts.emplace();
   auto found = present.collations;
   for (const auto& [part, collation] : wanted.collations) {
-    if (has_collation(connection, collation)) continue;
-    expected.erase(part);
-    found.erase(part);
+    const auto own = found.extract(part);
+    if ((!own || own.mapped() != collation) && has_collation(connection, collation)) parts.insert(part);
   }
-  return expected == found;
+  parts.insert_range(found | std::views::keys);
+  return parts;
 }
 
 bool is_range_of_it(const Schema& schema, const UserType& type) {
@@ -117,13 +119,13 @@ std::optional<Finding> create_type(pg::Connection& connection, const UserType& t
                                         present.structure, type.structure),
                    .fix = "Alter it to match, or drop it and the tables that use it from the target."};
   }
-  if (!has_same_order(type, present) || !has_same_collations(connection, type, present)) {
+  for (const std::string& part : otherwise_sorted(connection, type, present)) {
     Finding finding{
         .cause = std::format("The type {} has another order or collation in the target than in the source.",
                              type.name),
         .fix = "Drop it and the tables that use it from the target."};
-    if (is_range_of_it(schema, type) || computes_by_order(schema, type)) return finding;
-    log::warning(finding.cause, {.table = schema.name.text(), .fix = finding.fix});
+    if (is_range_of_it(schema, type) || computes_by_order(schema, type, part)) return finding;
+    if (part.empty()) log::warning(finding.cause, {.table = schema.name.text(), .fix = finding.fix});
   }
   add_labels(connection, type, present);
   return std::nullopt;
