@@ -9,6 +9,7 @@ from tests.system.support.db2 import tables as db2
 from tests.system.support.db2.values import INTEGER, varchar
 from tests.system.support.db2_live.shop import Shop as Db2Shop
 from tests.system.support.fleet import POSTGRES
+from tests.system.support.instance import Instance
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.oracle.database import Database
@@ -16,6 +17,7 @@ from tests.system.support.oracle.replica import Archive, Replica
 from tests.system.support.oracle.tables import Column
 from tests.system.support.oracle.values import NUMBER, Type, number, varchar2
 from tests.system.support.oracle_live.shop import Shop as OracleShop
+from tests.system.support.pipeline import AnyPipeline
 from tests.system.support.sqlserver.store import Store
 from tests.system.support.tables import large
 from tests.system.support.waiting import wait_until
@@ -117,6 +119,41 @@ def test_a_dropped_column_stays_hidden_in_a_backlog_without_its_entry(
     assert f"{SECRET} late" not in str(lake.rows("person"))
 
 
+def test_a_log_is_whole_again_once_a_removed_entrys_column_is_passed(lab: Lab) -> None:
+    lake = make(lab, Kind.APPEND, PERSON, {"person.ssn": "omit"})
+    run(lake)
+    set_rules(lake, {})
+    run(lake, "alter table person drop ssn")
+    run(lake, "insert into person (id) values (3); alter table person alter n type bigint")
+    assert [row["id"] for row in lake.rows("person") if row["_tc_op"] == "insert"] == [3]
+
+
+def spilled(instance: Instance, pipeline: AnyPipeline) -> bytes:
+    with suppress(OSError):
+        return b"".join(path.read_bytes() for path in instance.open_files(pipeline.spill_dir))
+    return b""
+
+
+def test_sql_servers_rows_are_kept_with_no_hidden_value(lab: Lab) -> None:
+    store = Store(lab, POSTGRES)
+    store.source["columns"] = {"dbo.items.name": "omit"}
+    store.pipeline.config["batch"] = {"max_txn_memory_bytes": "1MiB"}
+    instance = store.pipeline.stream()
+    with store.committing() as work:
+        for _ in range(45000):
+            store.insert(work, SECRET.ljust(1000, "x"))
+    store.send_log()
+    wait_until(
+        lambda: len(store.replica.rows("items")) == len(store.items.rows), "the rows arrive", pause=0.5
+    )
+    kept = spilled(instance, store.pipeline)
+    assert len(kept) > 2**24
+    assert SECRET.encode("utf-16-le") not in kept
+    store.pipeline.command("resync", "dbo.items").assert_done()
+    instance.wait_streaming()
+    assert len(store.replica.rows("items")) == len(store.items.rows)
+
+
 @pytest.mark.parametrize("rules", [{"APP.T.SSN": "omit"}, {}])
 def test_a_source_spills_no_hidden_value(lab: Lab, tmp_path: Path, rules: dict[str, str]) -> None:
     database = Database(tmp_path)
@@ -130,14 +167,8 @@ def test_a_source_spills_no_hidden_value(lab: Lab, tmp_path: Path, rules: dict[s
         work.insert(table, {"ID": key, "SSN": SECRET.ljust(1500, "x")})
     database.switch()
     instance = pipeline.start()
-
-    def spilled() -> bytes:
-        with suppress(OSError):
-            return b"".join(path.read_bytes() for path in instance.open_files(pipeline.spill_dir))
-        return b""
-
-    wait_until(lambda: len(spilled()) > 2**20, "the open transaction is spilled")
-    assert (SECRET.encode() in spilled()) == (not rules)
+    wait_until(lambda: len(spilled(instance, pipeline)) > 2**20, "the open transaction is spilled")
+    assert (SECRET.encode() in spilled(instance, pipeline)) == (not rules)
     work.commit()
     database.switch()
     wait_until(lambda: replica.rows("T"), "the transaction is applied")

@@ -72,6 +72,20 @@ def test_a_table_that_streams_takes_over_a_rule_at_once(pipeline: Pipeline, tabl
     assert_hashed(pipeline, "people")
 
 
+def test_a_table_that_streams_is_blocked_by_a_rule_that_it_cannot_take_over(pipeline: Pipeline) -> None:
+    hiding(pipeline, PERSON + "create table people (like person including all) partition by range (id)")
+    pipeline.source.execute("alter table people rename ssn to tax_id")
+    instance = pipeline.stream()
+    pipeline.source.execute("""
+        alter table person rename ssn to tax_id;
+        alter table people attach partition person for values from (0) to (10);
+    """)
+    wait_until(lambda: "applied to a partition of public.people" in instance.log(), "the table is blocked")
+    instance.stop()
+    set_rules(pipeline, {"people.tax_id": "hash", "*.email": "omit"})
+    assert_hashed(pipeline, "people", "tax_id")
+
+
 def test_an_excluded_partition_keeps_its_tables_rule(pipeline: Pipeline) -> None:
     hiding(pipeline, PERSON + PEOPLE, "people.ssn").config["source"]["exclude"] = ["public.person"]
     pipeline.source.execute("create table rest partition of people default")

@@ -86,11 +86,7 @@ class MaskingSink final : public LogSink {
   [[nodiscard]] Mark mark(TxnId txn) override { return sink_->mark(txn); }
   void rollback_to(TxnId txn, Mark mark) override { sink_->rollback_to(txn, mark); }
   void abort(TxnId txn) override { sink_->abort(txn); }
-
-  void pause(bool caught_up) override {
-    if (caught_up) masker_.note_caught_up();
-    sink_->pause(caught_up);
-  }
+  void pause(bool caught_up) override { sink_->pause(caught_up); }
 
   void commit(const Commit& commit, std::string_view cursor,
               std::span<const SchemaNumber> unreadable) override {
@@ -238,6 +234,7 @@ class MaskedSource final : public Source {
     if (masker.may_hide()) prepare_to_hide(masker);
     std::unique_ptr<Capture> capture = std::invoke(begin, inner_, state, std::move(stop));
     if (masker.is_idle()) return capture;
+    if (begin == &Source::open && masker.has_lost_rule()) masker.set_log_end(capture->head());
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
   }
 
@@ -248,7 +245,7 @@ class MaskedSource final : public Source {
   }
 
   static void recall(PipelineState& state, Masker& masker) {
-    for (TableRecord& record : state.tables) masker.recall(record);
+    for (TableRecord& record : state.tables) masker.recall(record, state.checkpoint.position);
   }
 
   std::unique_ptr<Source> inner_;

@@ -21,7 +21,7 @@ bool names_table(const ColumnRule& rule, const TableName& table) {
 
 }  // namespace
 
-void Masker::recall(TableRecord& record) {
+void Masker::recall(TableRecord& record, Position checkpoint) {
   std::optional<StoredMaskMemory> stored = StoredMaskMemory::take_from(record.lineage);
   if (!stored) return;
   const auto renew = [&](auto& patterns) {
@@ -34,11 +34,23 @@ void Masker::recall(TableRecord& record) {
   renew(stored->memory.bequest.patterns);
   renew(stored->memory.suspects);
   stored->memory.ever_matched.insert_range(stored->memory.matched | std::views::keys);
+  std::erase_if(stored->memory.hidden_until, [&](const auto& entry) {
+    if (checkpoint < Position::parse(entry.second)) return false;
+    stored->memory.matched.erase(entry.first);
+    return true;
+  });
   if (!record.definition.empty()) {
     stored->memory.known_names.insert_range(Schema::parse(record.name, record.definition).columns |
                                             std::views::transform(&Column::name));
   }
   recalled_.push_back(std::move(*stored));
+}
+
+bool Masker::has_lost_rule() const {
+  return std::ranges::any_of(recalled_, [&](const StoredMaskMemory& stored) {
+    return std::ranges::any_of(stored.memory.matched,
+                               [&](const auto& entry) { return rule_of(entry.second) == nullptr; });
+  });
 }
 
 bool Masker::may_hide() const {
@@ -96,7 +108,7 @@ void Masker::carry_over(const MaskMemory& former, const SourceTable& table) {
   match(former.last_names, table);
   const Schema& schema = *table.schema;
   for (const auto& [name, pattern] : former.last_names) {
-    if (!hides(pattern)) continue;
+    if (!hides(pattern) || std::ranges::contains(schema.computed, name, &Column::name)) continue;
     // Columns are added at the end. So one of this name may be new, if an unknown one stands before it.
     const auto namesake = std::ranges::find(schema.columns, name, &Column::name);
     if (namesake != schema.columns.end() && former.known_names.empty()) continue;
@@ -181,10 +193,9 @@ std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable>
     SourceTable& table = tables[at];
     const auto before = memories_[table.identity].matched;
     match(inherited[table.identity], table);
-    if (const auto problem = inherit(table, bequests[table.identity]); !table.problem)
-      table.problem = problem;
-    if (const auto problem = adopt(table); !table.problem) table.problem = problem;
-    masks[at] = mask(table, memories_.at(table.identity).matched != before);
+    const std::optional<Finding> as_heir = inherit(table, bequests[table.identity]);
+    const std::optional<Finding> as_root = adopt(table);
+    masks[at] = mask(table, memories_.at(table.identity).matched != before, as_heir ? as_heir : as_root);
     if (table.children.empty()) continue;
     const Patterns hiding = hiding_patterns(table.identity);
     for (const std::string& child : table.children) inherited[child].insert_range(hiding);
@@ -235,8 +246,10 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
     const auto& [id, pattern] = entry;
     if (rule_of(pattern) != nullptr) return false;
     const Column* column = any_column(schema, id);
-    // The log may still have values of a dropped one.
-    if (column == nullptr) return has_caught_up_;
+    if (column == nullptr) {
+      memory.hidden_until.try_emplace(id, log_end_.text());
+      return false;
+    }
     if (!chosen.contains(id)) {
       log::warning(
           std::format(
@@ -270,18 +283,24 @@ void Masker::memorize(SourceTable& table) {
       .append_to(table.lineage);
 }
 
-std::shared_ptr<const Mask> Masker::mask(SourceTable& table, bool has_new_rule) {
-  std::shared_ptr<const Mask>& mask = masks_[table.schema->name];
-  if (!mask || mask->source() != table.schema) {
-    mask = make_mask(table);
-  } else if (has_new_rule) {
-    throw Error(ErrorKind::transient,
-                std::format("{} takes over an entry of source.columns from a table that it is now joined to.",
-                            table.schema->name.text()),
-                "Nothing: the run goes on with that entry.");
+std::shared_ptr<const Mask> Masker::mask(SourceTable& table, bool has_new_rule,
+                                         std::optional<Finding> problem) {
+  const TableName name = table.schema->name;
+  std::shared_ptr<const Mask>& mask = masks_[name];
+  const bool is_new = !mask || mask->source() != table.schema;
+  if (is_new) mask = make_mask(table);
+  if (!problem) problem = mask->problem() ? mask->problem() : mistyped_rule(table);
+  if (!problem) problem = suspicion(table);
+  const bool has_changed = problem ? troubled_.insert(name).second : troubled_.erase(name) > 0;
+  if (!is_new && (has_new_rule || has_changed)) {
+    throw Error(
+        ErrorKind::transient,
+        std::format(
+            "Other entries of source.columns apply to {}, as it was joined to a table or parted from one.",
+            name.text()),
+        "Nothing: the run goes on with those.");
   }
-  if (!table.problem) table.problem = mask->problem() ? mask->problem() : mistyped_rule(table);
-  if (!table.problem) table.problem = suspicion(table);
+  if (!table.problem) table.problem = std::move(problem);
   table.has_history = mask->shows_past() || table.doubted.empty();
   memorize(table);
   table.schema = mask->result();

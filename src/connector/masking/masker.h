@@ -14,15 +14,18 @@ class Masker {
   explicit Masker(const ColumnRules& rules) : rules_(rules) {}
 
   /// Takes the memory out of the record's lineage.
-  void recall(TableRecord& record);
+  void recall(TableRecord& record, Position checkpoint);
   /// Whether there is neither a rule nor a memory of one.
   [[nodiscard]] bool is_idle() const { return rules_.rules.empty() && recalled_.empty(); }
   /// Whether a value may have to be hidden, by what has been recalled or by a rule.
   [[nodiscard]] bool may_hide() const;
-  /// No change is still to come from before the readings so far.
-  void note_caught_up() { has_caught_up_ = true; }
+  /// Whether a rule that was recalled is gone. If its column is gone too, that stays hidden up to a start
+  /// past the log's present end, for which `set_log_end` is needed.
+  [[nodiscard]] bool has_lost_rule() const;
+  void set_log_end(Position end) { log_end_ = end; }
   /// Gives each table the masked schema, any problem of that, and the memory. Its mask is the one before for
-  /// as long as the source's schema is. So if it would now have to hide more, this ends the connected run.
+  /// as long as the source's schema is. So if that would now have to change, or its problem does, this ends
+  /// the connected run.
   std::vector<std::shared_ptr<const Mask>> mask_all(std::span<SourceTable> tables);
   /// Goes on from what has been recalled, with a memory of its own.
   [[nodiscard]] IsMasked is_masked() const;
@@ -50,7 +53,7 @@ class Masker {
   std::optional<Finding> inherit(const SourceTable& table, std::span<const Patterns* const> bequests);
   /// Likewise, those that its partitions had as tables of their own.
   std::optional<Finding> adopt(const SourceTable& table);
-  std::shared_ptr<const Mask> mask(SourceTable& table, bool has_new_rule);
+  std::shared_ptr<const Mask> mask(SourceTable& table, bool has_new_rule, std::optional<Finding> problem);
   [[nodiscard]] std::shared_ptr<const Mask> make_mask(const SourceTable& table);
   /// Brings the names in the table's memory up to date, and puts that behind its lineage.
   void memorize(SourceTable& table);
@@ -64,7 +67,9 @@ class Masker {
   /// By the identity of a table.
   std::map<std::string, MaskMemory> memories_;
   std::map<TableName, std::shared_ptr<const Mask>> masks_;
-  bool has_caught_up_ = false;
+  /// The tables in which these found a problem.
+  std::set<TableName> troubled_;
+  Position log_end_ = SourceTable::kNotYet;
 };
 
 }  // namespace tc

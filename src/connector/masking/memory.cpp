@@ -17,6 +17,7 @@ void MaskMemory::merge(MaskMemory other) {
   ever_matched.merge(other.ever_matched);
   first_scales.merge(other.first_scales);
   suspects.merge(other.suspects);
+  hidden_until.merge(other.hidden_until);
   known_names.merge(other.known_names);
 }
 
@@ -26,8 +27,10 @@ void StoredMaskMemory::append_to(std::string& lineage) const {
                       {"name", name.table},   {"last_names", memory.last_names}};
   if (!memory.bequest.partitions.empty())
     json.update({{"partitions", memory.bequest.partitions}, {"names", memory.bequest.patterns}});
-  json.update(
-      {{"ever", memory.ever_matched}, {"scales", memory.first_scales}, {"suspects", memory.suspects}});
+  json.update({{"ever", memory.ever_matched},
+               {"scales", memory.first_scales},
+               {"suspects", memory.suspects},
+               {"until", memory.hidden_until}});
   lineage.append(kSeparator).append(json.dump());
 }
 
@@ -42,7 +45,8 @@ std::optional<StoredMaskMemory> StoredMaskMemory::take_from(std::string& lineage
                                 .patterns = json.value("names", MaskMemory::Patterns())},
                     .ever_matched = json.value("ever", std::set<std::uint32_t>()),
                     .first_scales = json.value("scales", std::map<std::uint32_t, int>()),
-                    .suspects = json.value("suspects", std::map<std::uint32_t, std::string>())};
+                    .suspects = json.value("suspects", std::map<std::uint32_t, std::string>()),
+                    .hidden_until = json.value("until", std::map<std::uint32_t, std::string>())};
   if (!json.contains("last_names")) {
     // An older one has only the names in its patterns.
     for (const std::string& pattern : memory.matched | std::views::values)

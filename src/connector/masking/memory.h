@@ -35,6 +35,9 @@ struct MaskMemory {
   std::map<std::uint32_t, int> first_scales;
   /// Columns that may be a hidden one under a new name, with that one's pattern.
   std::map<std::uint32_t, std::string> suspects;
+  /// For a dropped column whose rule is gone too: the Position, as text, past which the log has none of its
+  /// values.
+  std::map<std::uint32_t, std::string> hidden_until;
   /// The last names of all columns, but perhaps for the omitted. Not stored, as a definition has them.
   std::set<std::string> known_names;
 
