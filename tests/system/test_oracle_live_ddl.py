@@ -166,3 +166,13 @@ def test_keys_shift_over_a_row_that_does_not_store_its_default(lab: Lab) -> None
     work.commit()
     shop.catch_up()
     shop.pipeline.assert_copied_once()
+
+
+def test_a_number_that_loses_its_scale_loses_its_last_zeros(lab: Lab) -> None:
+    shop = Shop(lab, POSTGRES, tables=())
+    table = shop.ddl.create_table("T", [Column("N", values.number(10, 2))], ["N"], rows=[{"N": 2}])
+    shop.catch_up()
+    shop.ddl.modify_column(table, "N", values.NUMBER)
+    shop.catch_up()
+    shop.pipeline.assert_copied_once()
+    shop.pipeline.command("verify").assert_done()

@@ -53,6 +53,13 @@ std::string older_value(const Schema& schema, const Column& column, std::string&
   return pg::literal(cut);
 }
 
+/// Another product's number without a scale has no zeros at its end.
+std::string using_clause(const Schema& schema, const Column& was, const Column& column) {
+  const bool loses_scale = schema.dialect != pg::kDialect && column.kind == Kind::decimal &&
+                           was.shape.scale > 0 && column.shape.precision == 0;
+  return loses_scale ? std::format(" USING trim_scale({})", pg::identifier(column_name(schema, column))) : "";
+}
+
 }  // namespace
 
 void alter_table(pg::Connection& connection, const TableName& name, const TargetTable& table,
@@ -91,7 +98,8 @@ void alter_table(pg::Connection& connection, const TableName& name, const Target
       const auto held = std::ranges::find(table.columns, name_of(*was), &TargetColumn::name);
       if (is_ours || held == table.columns.end() ||
           !holds_every_value(held->declared_type, least_type(schema, column), column.kind))
-        then += alter(std::format("ALTER {} TYPE {}", quoted, type_clause(connection, schema, column)));
+        then += alter(std::format("ALTER {} TYPE {}{}", quoted, type_clause(connection, schema, column),
+                                  using_clause(schema, *was, column)));
     }
   }
   if (!rescued.empty()) {
