@@ -204,10 +204,10 @@ class MaskedSource final : public Source {
   }
 
   [[nodiscard]] std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {
-    return masked(&Source::open, state, std::move(stop));
+    return masked(/*is_owner=*/true, state, std::move(stop));
   }
   [[nodiscard]] std::unique_ptr<Capture> observe(const PipelineState& state, std::stop_token stop) override {
-    return masked(&Source::observe, state, std::move(stop));
+    return masked(/*is_owner=*/false, state, std::move(stop));
   }
 
   void list_changes(LogSink& sink, std::stop_token stop) override {
@@ -228,13 +228,14 @@ class MaskedSource final : public Source {
   }
 
  private:
-  std::unique_ptr<Capture> masked(decltype(&Source::open) begin, PipelineState state, std::stop_token stop) {
+  std::unique_ptr<Capture> masked(bool is_owner, PipelineState state, std::stop_token stop) {
     Masker masker(rules_);
     recall(state, masker);
     if (masker.may_hide()) prepare_to_hide(masker);
-    std::unique_ptr<Capture> capture = std::invoke(begin, inner_, state, std::move(stop));
+    std::unique_ptr<Capture> capture =
+        is_owner ? inner_->open(state, std::move(stop)) : inner_->observe(state, std::move(stop));
     if (masker.is_idle()) return capture;
-    if (begin == &Source::open && masker.has_lost_rule()) masker.set_log_end(capture->head());
+    if (is_owner && masker.has_lost_rule()) masker.set_log_end(capture->head());
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
   }
 
