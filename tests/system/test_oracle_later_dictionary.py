@@ -180,7 +180,7 @@ def test_a_history_gets_no_misread_row_after_a_stop_amid_the_backlog(lab: Lab) -
     [path] = [copy.path for copy in shop.thread.archived if copy.log.sequence == sequence]
     away = path.rename(shop.pipeline.directory / "away")
     instance = shop.pipeline.start()
-    wait_until(lambda: shop.pipeline.table("APP.T")["state"] != "streaming", "the table awaits a copy")
+    wait_until(lambda: "is copied again" in instance.log(), "the table awaits a copy")
     instance.stop()
     away.rename(path)
     shop.pipeline.once().assert_done()
