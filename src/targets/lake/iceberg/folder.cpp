@@ -99,7 +99,9 @@ bool IcebergFolder::is_claimed_against(const TableName& table) const {
 }
 
 void IcebergFolder::release(const TableName& table) const {
-  if (store.get(key + kClaimFile) == claim_of(*this, table)) store.remove(key + kClaimFile);
+  if (store.get(key + kClaimFile) != claim_of(*this, table)) return;
+  store.remove(key + kClaimFile);
+  store.remove(key + "metadata/");
 }
 
 }  // namespace tc::lake
