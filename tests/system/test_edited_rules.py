@@ -128,6 +128,21 @@ def test_a_log_is_whole_again_once_a_removed_entrys_column_is_passed(lab: Lab) -
     assert [row["id"] for row in lake.rows("person") if row["_tc_op"] == "insert"] == [3]
 
 
+def test_a_log_is_whole_again_in_the_run_that_passes_it(lab: Lab) -> None:
+    lake = lab.lake(Kind.APPEND)
+    lake.source.execute(PERSON)
+    set_rules(lake, {"person.ssn": "omit"})
+    run(lake)
+    set_rules(lake, {})
+    lake.source.execute("alter table person drop ssn")
+    instance = lake.stream()
+    for key, ddl in ((3, ""), (4, "alter table person alter n type bigint")):
+        lake.source.execute(f"insert into person (id) values ({key}); {ddl}")
+        wait_until(lambda key=key: any(row["id"] == key for row in lake.rows("person")), "the row arrives")
+    instance.stop()
+    assert sorted(row["id"] for row in lake.rows("person") if row["_tc_op"] == "insert") == [3, 4]
+
+
 def spilled(instance: Instance, pipeline: AnyPipeline) -> bytes:
     with suppress(OSError):
         return b"".join(path.read_bytes() for path in instance.open_files(pipeline.spill_dir))

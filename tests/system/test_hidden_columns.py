@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.system.support.database import Database
 from tests.system.support.lab import Lab
 from tests.system.support.pipeline import Pipeline
 from tests.system.support.waiting import wait_until
@@ -105,6 +106,29 @@ def test_a_wider_pattern_keeps_a_renamed_column(pipeline: Pipeline) -> None:
     assert "tax_id of public.person now arrives as it is" in pipeline.once().output
 
 
+def restore(lab: Lab, pipeline: Pipeline) -> Database:
+    restored = lab.private_database()
+    restored.psql(pipeline.source.dump())
+    for name in restored.publications():
+        restored.execute(f"drop publication {name}")
+    pipeline.config["source"]["url"] = restored.url
+    return restored
+
+
+def test_a_restored_source_has_only_a_renamed_column_suspected(lab: Lab) -> None:
+    pipeline = lab.pipeline(lab.private_database())
+    pipeline.source.execute(PERSON)
+    set_rules(pipeline, {"*.ssn": "omit", "*.email": "omit"})
+    pipeline.once().assert_done()
+    restore(lab, pipeline).execute("alter table person rename email to mail")
+    pipeline.command("resync", "--all")
+    pipeline.once().assert_refused("The new column mail")
+    assert SECRET not in pipeline.target.dump()
+    set_rules(pipeline, {"*.mail": "omit", "*.email": "omit"})
+    pipeline.once().assert_done()
+    assert pipeline.target.value("select ssn from person where id = 1") == f"{SECRET} ssn"
+
+
 def test_rules_go_by_the_last_names_in_a_restored_source(lab: Lab) -> None:
     pipeline = lab.pipeline(lab.private_database())
     pipeline.source.execute(f"""
@@ -115,12 +139,8 @@ def test_rules_go_by_the_last_names_in_a_restored_source(lab: Lab) -> None:
     assert_hashed(pipeline, "person")
     pipeline.source.execute("alter table person rename ssn to tax_id; alter table person rename to client")
     assert_hashed(pipeline, "client", "tax_id")
-    restored = lab.private_database()
-    restored.psql(pipeline.source.dump())
-    for name in restored.publications():
-        restored.execute(f"drop publication {name}")
+    restored = restore(lab, pipeline)
     assert len({each.value("select 'client'::regclass::oid") for each in (pipeline.source, restored)}) == 1
-    pipeline.config["source"]["url"] = restored.url
     pipeline.command("resync", "--all").assert_done()
     assert_hashed(pipeline, "client", "tax_id")
     assert pipeline.target.value("select name from client") == "shown"

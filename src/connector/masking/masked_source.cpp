@@ -90,6 +90,7 @@ class MaskingSink final : public LogSink {
 
   void commit(const Commit& commit, std::string_view cursor,
               std::span<const SchemaNumber> unreadable) override {
+    masker_.pass(commit.position);
     sink_->commit(commit, cursor, unreadable);
   }
 
@@ -235,7 +236,9 @@ class MaskedSource final : public Source {
     std::unique_ptr<Capture> capture =
         is_owner ? inner_->open(state, std::move(stop)) : inner_->observe(state, std::move(stop));
     if (masker.is_idle()) return capture;
-    if (is_owner && masker.has_lost_rule()) masker.set_log_end(capture->head());
+    // Where the schemas come in their places, a column that a reading lacks has no later value.
+    if (is_owner && !gives_past_schemas() && masker.has_lost_rule())
+      masker.hide_dropped_until(capture->head());
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
   }
 

@@ -113,7 +113,8 @@ void Masker::carry_over(const MaskMemory& former, const SourceTable& table) {
     const auto namesake = std::ranges::find(schema.columns, name, &Column::name);
     if (namesake != schema.columns.end() && former.known_names.empty()) continue;
     for (const Column& column : std::ranges::subrange(schema.columns.begin(), namesake)) {
-      if (!former.known_names.contains(column.name)) memories_[table.identity].suspects[column.id] = pattern;
+      if (!former.known_names.contains(column.name) && !former.last_names.contains(column.name))
+        memories_[table.identity].suspects[column.id] = pattern;
     }
   }
 }
@@ -141,21 +142,23 @@ std::string Masker::match(const Patterns& patterns, const SourceTable& table) {
 IsMasked Masker::is_masked() const {
   const auto heirs = std::make_shared<std::set<std::string>>();
   const auto matched = std::make_shared<std::set<std::pair<std::string, std::uint32_t>>>();
+  std::set<std::pair<std::string, std::uint32_t>> lost;
   std::set<std::pair<TableName, std::string>> names;
   std::set<std::pair<std::string, std::string>> names_by_identity;
   for (const StoredMaskMemory& stored : recalled_) {
     heirs->insert_range(stored.memory.bequest.partitions);
-    for (const std::uint32_t id : stored.memory.matched | std::views::keys)
-      matched->emplace(stored.identity, id);
+    for (const auto& [id, pattern] : stored.memory.matched)
+      (rule_of(pattern) != nullptr ? *matched : lost).emplace(stored.identity, id);
     for (const auto& [name, pattern] : stored.memory.last_names) {
       if (rule_of(pattern) == nullptr) continue;
       names.emplace(stored.name, name);
       names_by_identity.emplace(stored.identity, name);
     }
   }
-  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), heirs, matched, names,
-          names_by_identity](const std::string& identity, const TableName& table,
-                             std::span<const std::string> partitions, const Column& column) {
+  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), has_passed_end = has_passed_end_,
+          heirs, matched, lost, names, names_by_identity](const std::string& identity, const TableName& table,
+                                                          std::span<const std::string> partitions,
+                                                          const Column& column) {
     const std::scoped_lock lock(*mutex);
     const auto names_it = [&](const ColumnRule& rule) { return rule.names(table, column.name); };
     const auto had_it = [&](const std::string& partition) {
@@ -166,7 +169,7 @@ IsMasked Masker::is_masked() const {
       matched->emplace(identity, column.id);
     const bool has_rule = heirs->contains(identity) || matched->contains({identity, column.id});
     if (has_rule) heirs->insert_range(partitions);
-    return has_rule;
+    return has_rule || (!*has_passed_end && lost.contains({identity, column.id}));
   };
 }
 
@@ -247,8 +250,13 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
     if (rule_of(pattern) != nullptr) return false;
     const Column* column = any_column(schema, id);
     if (column == nullptr) {
-      memory.hidden_until.try_emplace(id, log_end_.text());
-      return false;
+      const bool is_passed = *has_passed_end_ || log_end_ == Position();
+      if (is_passed) {
+        memory.hidden_until.erase(id);
+      } else {
+        memory.hidden_until.try_emplace(id, log_end_.text());
+      }
+      return is_passed;
     }
     if (!chosen.contains(id)) {
       log::warning(

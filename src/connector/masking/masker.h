@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "connector/masking/mask.h"
 #include "connector/masking/memory.h"
 #include "connector/source.h"
@@ -19,10 +21,14 @@ class Masker {
   [[nodiscard]] bool is_idle() const { return rules_.rules.empty() && recalled_.empty(); }
   /// Whether a value may have to be hidden, by what has been recalled or by a rule.
   [[nodiscard]] bool may_hide() const;
-  /// Whether a rule that was recalled is gone. If its column is gone too, that stays hidden up to a start
-  /// past the log's present end, for which `set_log_end` is needed.
+  /// Whether a rule that was recalled is gone.
   [[nodiscard]] bool has_lost_rule() const;
-  void set_log_end(Position end) { log_end_ = end; }
+  /// Where its column is gone too, that stays hidden in the log up to `end`.
+  void hide_dropped_until(Position end) { log_end_ = end; }
+  /// The log has been given up to here.
+  void pass(Position position) {
+    if (position >= log_end_) *has_passed_end_ = true;
+  }
   /// Gives each table the masked schema, any problem of that, and the memory. Its mask is the one before for
   /// as long as the source's schema is. So if that would now have to change, or its problem does, this ends
   /// the connected run.
@@ -69,7 +75,9 @@ class Masker {
   std::map<TableName, std::shared_ptr<const Mask>> masks_;
   /// The tables in which these found a problem.
   std::set<TableName> troubled_;
-  Position log_end_ = SourceTable::kNotYet;
+  Position log_end_;
+  /// Shared with `is_masked`.
+  std::shared_ptr<std::atomic<bool>> has_passed_end_ = std::make_shared<std::atomic<bool>>();
 };
 
 }  // namespace tc
