@@ -1,19 +1,14 @@
 #include "connector/masking/masker.h"
 
 #include <format>
-#include <mutex>
 #include <ranges>
 
+#include "connector/masking/concealment.h"
 #include "connector/table_filter.h"
 #include "io/log.h"
 
 namespace tc {
 namespace {
-
-/// Of several, the one that shows the least holds.
-const ColumnRule* stricter(const ColumnRule* one, const ColumnRule& other) {
-  return one == nullptr || other.action < one->action ? &other : one;
-}
 
 bool names_table(const ColumnRule& rule, const TableName& table) {
   return matches(rule.pattern.substr(0, rule.pattern.rfind('.')), table);
@@ -26,7 +21,7 @@ void Masker::recall(TableRecord& record, Position checkpoint) {
   if (!stored) return;
   const auto renew = [&](auto& patterns) {
     for (std::string& pattern : patterns | std::views::values) {
-      if (const ColumnRule* rule = successor_of(pattern)) pattern = rule->pattern;
+      if (const ColumnRule* rule = rules_.successor_of(pattern)) pattern = rule->pattern;
     }
   };
   renew(stored->memory.matched);
@@ -49,7 +44,7 @@ void Masker::recall(TableRecord& record, Position checkpoint) {
 bool Masker::has_lost_rule() const {
   return std::ranges::any_of(recalled_, [&](const StoredMaskMemory& stored) {
     return std::ranges::any_of(stored.memory.matched,
-                               [&](const auto& entry) { return rule_of(entry.second) == nullptr; });
+                               [&](const auto& entry) { return !rules_.holds(entry.second); });
   });
 }
 
@@ -58,31 +53,10 @@ bool Masker::may_hide() const {
          std::ranges::any_of(recalled_, [](const auto& stored) { return !stored.memory.matched.empty(); });
 }
 
-const ColumnRule* Masker::successor_of(const std::string& pattern) const {
-  const std::size_t dot = std::min(pattern.find('.'), pattern.size() - 1);
-  const TableName as_name{.schema = pattern.substr(0, dot), .table = pattern.substr(dot + 1)};
-  const ColumnRule* found = nullptr;
-  for (const ColumnRule& rule : rules_.rules) {
-    if (rule.pattern == pattern) return &rule;
-    if (matches(rule.pattern, as_name, rule.takes_any_case)) found = stricter(found, rule);
-  }
-  return found;
-}
-
-const ColumnRule* Masker::rule_of(const std::string& pattern) const {
-  const auto found = std::ranges::find(rules_.rules, pattern, &ColumnRule::pattern);
-  return found == rules_.rules.end() ? nullptr : &*found;
-}
-
-bool Masker::hides(const std::string& pattern) const {
-  const ColumnRule* rule = rule_of(pattern);
-  return rule != nullptr && rule->hides();
-}
-
 Masker::Patterns Masker::hiding_patterns(const std::string& identity) const {
   if (!memories_.contains(identity)) return {};
   Patterns hiding = memories_.at(identity).last_names;
-  std::erase_if(hiding, [&](const auto& entry) { return !hides(entry.second); });
+  std::erase_if(hiding, [&](const auto& entry) { return !rules_.hides(entry.second); });
   return hiding;
 }
 
@@ -108,7 +82,7 @@ void Masker::carry_over(const MaskMemory& former, const SourceTable& table) {
   match(former.last_names, table);
   const Schema& schema = *table.schema;
   for (const auto& [name, pattern] : former.last_names) {
-    if (!hides(pattern) || std::ranges::contains(schema.computed, name, &Column::name)) continue;
+    if (!rules_.hides(pattern) || std::ranges::contains(schema.computed, name, &Column::name)) continue;
     // Columns are added at the end. So one of this name may be new, if an unknown one stands before it.
     const auto namesake = std::ranges::find(schema.columns, name, &Column::name);
     if (namesake != schema.columns.end() && former.known_names.empty()) continue;
@@ -126,52 +100,19 @@ std::string Masker::match(const Patterns& patterns, const SourceTable& table) {
   for (const auto* columns : {&table.schema->columns, &table.schema->computed}) {
     for (const Column& column : *columns) {
       const auto found = patterns.find(column.name);
-      if (found == patterns.end() || rule_of(found->second) == nullptr) continue;
+      if (found == patterns.end() || !rules_.holds(found->second)) continue;
       met.insert(found->second);
-      if (!matched.contains(column.id) || rule_of(matched.at(column.id)) == nullptr)
+      if (!matched.contains(column.id) || !rules_.holds(matched.at(column.id)))
         matched[column.id] = found->second;
     }
   }
   for (const std::string& pattern : patterns | std::views::values) {
-    if (rule_of(pattern) != nullptr && !has_wildcard(pattern) && !met.contains(pattern)) return pattern;
+    if (rules_.holds(pattern) && !has_wildcard(pattern) && !met.contains(pattern)) return pattern;
   }
   return {};
 }
 
-// It may take more for masked than is.
-IsMasked Masker::is_masked() const {
-  const auto heirs = std::make_shared<std::set<std::string>>();
-  const auto matched = std::make_shared<std::set<std::pair<std::string, std::uint32_t>>>();
-  std::set<std::pair<std::string, std::uint32_t>> lost;
-  std::set<std::pair<TableName, std::string>> names;
-  std::set<std::pair<std::string, std::string>> names_by_identity;
-  for (const StoredMaskMemory& stored : recalled_) {
-    heirs->insert_range(stored.memory.bequest.partitions);
-    for (const auto& [id, pattern] : stored.memory.matched)
-      (rule_of(pattern) != nullptr ? *matched : lost).emplace(stored.identity, id);
-    for (const auto& [name, pattern] : stored.memory.last_names) {
-      if (rule_of(pattern) == nullptr) continue;
-      names.emplace(stored.name, name);
-      names_by_identity.emplace(stored.identity, name);
-    }
-  }
-  return [&rules = rules_.rules, mutex = std::make_shared<std::mutex>(), has_passed_end = has_passed_end_,
-          heirs, matched, lost, names, names_by_identity](const std::string& identity, const TableName& table,
-                                                          std::span<const std::string> partitions,
-                                                          const Column& column) {
-    const std::scoped_lock lock(*mutex);
-    const auto names_it = [&](const ColumnRule& rule) { return rule.names(table, column.name); };
-    const auto had_it = [&](const std::string& partition) {
-      return names_by_identity.contains({partition, column.name});
-    };
-    if (std::ranges::any_of(rules, names_it) || names.contains({table, column.name}) ||
-        (!names.empty() && std::ranges::any_of(partitions, had_it)))
-      matched->emplace(identity, column.id);
-    const bool has_rule = heirs->contains(identity) || matched->contains({identity, column.id});
-    if (has_rule) heirs->insert_range(partitions);
-    return has_rule || (!*has_passed_end && lost.contains({identity, column.id}));
-  };
-}
+IsMasked Masker::is_masked() const { return concealment(rules_, recalled_, has_passed_end_); }
 
 std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable> tables) {
   remember(tables);
@@ -247,18 +188,14 @@ std::shared_ptr<const Mask> Masker::make_mask(const SourceTable& table) {
   }
   std::erase_if(matched, [&](const auto& entry) {
     const auto& [id, pattern] = entry;
-    if (rule_of(pattern) != nullptr) return false;
+    if (rules_.holds(pattern)) return false;
     const Column* column = any_column(schema, id);
-    if (column == nullptr) {
-      const bool is_passed = *has_passed_end_ || log_end_ == Position();
-      if (is_passed) {
-        memory.hidden_until.erase(id);
-      } else {
-        memory.hidden_until.try_emplace(id, log_end_.text());
-      }
-      return is_passed;
+    if (column == nullptr && log_end_ != Position() && !*has_passed_end_) {
+      memory.hidden_until.try_emplace(id, log_end_.text());
+      return false;
     }
-    if (!chosen.contains(id)) {
+    memory.hidden_until.erase(id);
+    if (column != nullptr && !chosen.contains(id)) {
       log::warning(
           std::format(
               "The column {} of {} now arrives as it is, since source.columns no longer has the entry {}.",
@@ -319,7 +256,7 @@ std::optional<Finding> Masker::suspicion(const SourceTable& table) const {
   const MaskMemory& memory = memories_.at(table.identity);
   for (const auto& [id, pattern] : memory.suspects) {
     const Column* column = any_column(*table.schema, id);
-    if (column == nullptr || memory.matched.contains(id) || !hides(pattern)) continue;
+    if (column == nullptr || memory.matched.contains(id) || !rules_.hides(pattern)) continue;
     return Finding{
         .cause = std::format("The new column {} of {} may be one that the entry {} of source.columns hid.",
                              column->name, table.schema->name.text(), pattern),

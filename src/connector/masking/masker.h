@@ -43,11 +43,6 @@ class Masker {
 
   /// Takes over what was recalled, before the first masks.
   void remember(std::span<const SourceTable> tables);
-  /// The rule that now stands for one of an earlier start: the same, or one that covers it. Else null.
-  [[nodiscard]] const ColumnRule* successor_of(const std::string& pattern) const;
-  /// Null unless a rule has just this pattern.
-  [[nodiscard]] const ColumnRule* rule_of(const std::string& pattern) const;
-  [[nodiscard]] bool hides(const std::string& pattern) const;
   /// Those of a table's last names whose rules omit or hash.
   [[nodiscard]] Patterns hiding_patterns(const std::string& identity) const;
   /// Gives the table's columns the rules that go by their names. Returns one that should have found a column
@@ -76,7 +71,6 @@ class Masker {
   /// The tables in which these found a problem.
   std::set<TableName> troubled_;
   Position log_end_;
-  /// Shared with `is_masked`.
   std::shared_ptr<std::atomic<bool>> has_passed_end_ = std::make_shared<std::atomic<bool>>();
 };
 

@@ -28,9 +28,19 @@ struct ColumnRule {
   }
 };
 
+/// Of several, the one that shows the least holds. `one` may be null.
+[[nodiscard]] const ColumnRule* stricter(const ColumnRule* one, const ColumnRule& other);
+
 struct ColumnRules {
   std::vector<ColumnRule> rules;
   std::string hash_key;
+
+  /// Whether a rule has just this pattern.
+  [[nodiscard]] bool holds(const std::string& pattern) const;
+  /// And omits or hashes.
+  [[nodiscard]] bool hides(const std::string& pattern) const;
+  /// The rule that now stands for one of an earlier start: the same, or one that covers it. Else null.
+  [[nodiscard]] const ColumnRule* successor_of(const std::string& pattern) const;
 };
 
 }  // namespace tc
