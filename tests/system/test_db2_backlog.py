@@ -148,6 +148,31 @@ def test_a_new_name_that_may_be_a_hidden_columns_blocks_its_table(lab: Lab, is_r
     assert_omits(shop)
 
 
+def test_history_keeps_the_changes_between_an_added_column_and_a_pause_of_capture(lab: Lab) -> None:
+    shop, table = made(lab, Kind.APPEND)
+    shop.pipeline.once().assert_done()
+    shop.ddl.add_column(table, Column("C", varchar(20)))
+    put(shop, table, 2)
+    shop.ddl.set_capture(table, is_on=False)
+    shop.ddl.set_capture(table, is_on=True)
+    shop.pipeline.once().assert_done()
+    assert [row["C"] for row in shop.rows("T") if row["_tc_op"] == "insert"] == ["c2"]
+
+
+def test_history_gets_no_hidden_value_of_a_column_that_was_replaced_without_capture(lab: Lab) -> None:
+    shop, table = made(lab, Kind.APPEND)
+    shop.source["columns"] = {"APP.T.SSN*": "omit"}
+    shop.pipeline.once().assert_done()
+    shop.ddl.add_column(table, Column("SSN2", varchar(20)))
+    put(shop, table, 2, SSN2="never-shown")
+    shop.ddl.set_capture(table, is_on=False)
+    shop.ddl.drop_column(table, "SSN2")
+    shop.ddl.add_column(table, Column("C", varchar(20)))
+    shop.ddl.set_capture(table, is_on=True)
+    shop.pipeline.once().assert_done()
+    assert "never-shown" not in str(shop.rows("T"))
+
+
 def test_history_keeps_its_columns_after_a_drop(lab: Lab) -> None:
     shop, table = made(lab, Kind.APPEND)
     shop.pipeline.once().assert_done()

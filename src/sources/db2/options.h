@@ -16,6 +16,7 @@ struct Options {
   std::filesystem::path spill_dir;
   std::size_t max_txn_memory_bytes = 0;
   bool keeps_history = false;
+  bool has_column_rules = false;
 };
 
 }  // namespace tc::db2

@@ -15,6 +15,8 @@ class Db2Source final : public Source {
     return check_server(options_, stored, stop);
   }
   void execute(const std::string& statement) override { Server(options_, {}).execute(statement); }
+  /// A rule may be for a column that the catalog no longer has.
+  void conceal(const IsMasked& /*is_masked*/) override { options_.has_column_rules = true; }
   [[nodiscard]] bool gives_past_schemas() const override { return true; }
 
   std::unique_ptr<Capture> open(const PipelineState& state, std::stop_token stop) override {

@@ -38,7 +38,7 @@ class ServerCapture final : public Capture {
         log_(options, stop_),
         resume_(resume_of(state.checkpoint, catalog_.server(), log_)),
         start_(state.checkpoint.resume.empty() ? resume_.from.position_before() : state.checkpoint.position),
-        tables_(catalog_, log_.order()),
+        tables_(catalog_, log_.order(), options.has_column_rules),
         turns_(start_.tie == UINT64_MAX ? 0 : start_.tie) {
     // A pipeline can stop between its first checkpoint and its first tables.
     if (state.checkpoint.resume.empty() || state.tables.empty()) {
@@ -158,7 +158,7 @@ void list_server(const Options& options, LogSink& sink, const std::stop_token& s
   const ByteOrder order = log.order();
   const Lri end = log.end();
   Lri next = log.activation();
-  Tables tables(catalog, order);
+  Tables tables(catalog, order, options.has_column_rules);
   tables.start_listing(next);
   SpoolBudget budget = budget_of(options);
   Witness none;

@@ -20,6 +20,17 @@ Drops drops_with(Drops before, const Marks& ahead) {
   return before == Drops::none && ahead.uncaptured != Lri() ? Drops::unknown : before;
 }
 
+/// While data capture is off, only the names or a REORG can tell of a drop. Neither need do so for a column
+/// that came and went, whose values may be hidden ones.
+bool may_hide_drop(const Definition& old, const Definition& fresh, const Marks& ahead,
+                   bool has_column_rules) {
+  if (ahead.uncaptured == Lri()) return false;
+  const auto name = &ColumnDefinition::name;
+  return has_column_rules || ahead.reorganized != Lri() ||
+         !std::ranges::equal(old.columns, fresh.columns | std::views::take(old.columns.size()), {}, name,
+                             name);
+}
+
 }  // namespace
 
 void Tables::remember(std::span<const TableRecord> stored) {
@@ -162,7 +173,8 @@ bool Tables::follow(TableId part, std::span<const Event> events, Lri commit) {
   const bool may_have_returned = is_altered && ahead.altered != Lri() && ahead.reorganized != Lri();
   if (breaks_now || may_have_returned || (is_altered && ahead.layout != Lri())) {
     adopt(known, std::move(renamed), /*breaks=*/true, std::max({commit, ahead.layout, ahead.altered}), drops);
-  } else if (extends && ahead.layout == Lri() && ahead.uncaptured == Lri() &&
+  } else if (extends && ahead.layout == Lri() &&
+             !may_hide_drop(old.definition, renamed, ahead, has_column_rules_) &&
              (renamed.parts == old.definition.parts || is_unaccounted || is_dropped)) {
     adopt(known, std::move(renamed), /*breaks=*/false, commit, drops);
   }

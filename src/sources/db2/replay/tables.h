@@ -60,7 +60,8 @@ struct KnownTable {
 class Tables {
  public:
   /// `source` must outlive it.
-  Tables(CatalogSource& source, ByteOrder order) : source_(source), order_(order) {}
+  Tables(CatalogSource& source, ByteOrder order, bool has_column_rules = false)
+      : source_(source), order_(order), has_column_rules_(has_column_rules) {}
 
   /// One of these three comes first. Starting anew keeps only the ids of the stored tables' columns.
   void restore(std::span<const TableRecord> stored, const TableFilter& filter);
@@ -105,6 +106,7 @@ class Tables {
 
   CatalogSource& source_;
   ByteOrder order_;
+  bool has_column_rules_;
   std::map<TableName, KnownTable> tables_;
   absl::flat_hash_map<TableId, KnownTable*> parts_;
   /// By id and time of creation, those that may come back under this name or another.
