@@ -1,5 +1,7 @@
 """Oracle's dictionary is of a later time than the redo: the server lacks the undo, or the file is newer."""
 
+import json
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -9,6 +11,7 @@ from tests.system.support.files import POSTGRES
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.oracle.database import Database
+from tests.system.support.oracle.ddl import ALTER
 from tests.system.support.oracle.replica import Archive, Replica
 from tests.system.support.oracle.tables import Column, Table, Values
 from tests.system.support.oracle.transaction import Style
@@ -107,6 +110,92 @@ def test_the_split_of_a_partition_that_had_no_changes_stops_nothing(tmp_path: Pa
     archive.assert_listed()
 
 
+def from_files(lab: Lab, folder: Path) -> tuple[Database, Table, Replica]:
+    database = Database(folder)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    return database, table, Replica(lab, POSTGRES, Archive(database))
+
+
+def load(database: Database, table: Table) -> None:
+    work = database.begin()
+    work.load(table, [{"ID": 9}])
+    work.commit()
+
+
+def test_moves_block_no_table_after_a_restart_or_a_resync(lab: Lab, tmp_path: Path) -> None:
+    database, table, replica = from_files(lab, tmp_path)
+    insert(database, table, {"ID": 1})
+    database.ddl.move(table)
+    database.switch()
+    database.ddl.move(table)
+    database.write_dictionary()
+    replica.pipeline.once().assert_done()
+    replica.catch_up()
+    replica.pipeline.command("resync", "--all").assert_done()
+    replica.catch_up()
+
+
+@pytest.mark.parametrize("was_moved", [False, True])
+def test_a_load_before_a_restart_and_a_move_is_not_lost(lab: Lab, tmp_path: Path, was_moved: bool) -> None:
+    database, table, replica = from_files(lab, tmp_path)
+    if was_moved:
+        database.ddl.move(table)
+    load(database, table)
+    insert(database, table, {"ID": 1})
+    database.switch()
+    database.ddl.move(table)
+    database.write_dictionary()
+    replica.pipeline.once().assert_done()
+    database.switch()
+    replica.pipeline.once().assert_refused("APP.T", "altered before the dictionary was read")
+
+
+@pytest.mark.parametrize("history", ["drop", "move", "load and move"])
+def test_a_dictionary_without_sys_stops_only_for_a_load(tmp_path: Path, history: str) -> None:
+    database = Database(tmp_path)
+    table = database.ddl.create_table("T", COLUMNS, ["ID"])
+    archive = Archive(database)
+    if "load" in history:
+        load(database, table)
+    if "move" in history:
+        database.ddl.move(table)
+    else:
+        database.ddl.drop_column(table, "OLD")
+    path = database.write_dictionary()
+    content = json.loads(path.read_text())
+    own = {row["obj"] for row in content["sys-obj"] if row["owner"] == 0}
+    for key in ("sys-obj", "sys-tab", "sys-col"):
+        content[key] = [row for row in content[key] if row["obj"] not in own]
+    path.write_text(json.dumps(content))
+    insert(database, table, {"ID": 1})
+    if "load" in history:
+        archive.list_all().assert_refused("APP.T", "altered before the dictionary was read")
+    else:
+        archive.assert_listed()
+
+
+def test_a_foreign_key_that_was_disabled_for_a_while_blocks_nothing(lab: Lab, tmp_path: Path) -> None:
+    database, table, replica = from_files(lab, tmp_path)
+    constraint = database.ddl.add_foreign_key(table)
+    insert(database, table, {"ID": 1})
+    for is_enabled in (False, True):
+        database.ddl.switch_key(table, is_enabled=is_enabled, constraint=constraint)
+    database.write_dictionary()
+    replica.catch_up()
+
+
+def test_a_drop_of_a_column_that_was_rolled_back_blocks_nothing(lab: Lab, tmp_path: Path) -> None:
+    database, table, replica = from_files(lab, tmp_path)
+    insert(database, table, {"ID": 1})
+    work = database.begin()
+    work.journal.begin()
+    for fragment in work.journal.vectors.ddl(ALTER, "APP", "ALTER TABLE T DROP COLUMN OLD", table.object):
+        work.journal.write(fragment)
+    work.rollback()
+    database.write_dictionary()
+    replica.catch_up()
+
+
 def test_run_waits_for_the_logs_up_to_the_dictionary_if_a_column_is_hidden(lab: Lab, tmp_path: Path) -> None:
     database = Database(tmp_path)
     table = database.ddl.create_table("T", COLUMNS, ["ID"])
@@ -120,6 +209,7 @@ def test_run_waits_for_the_logs_up_to_the_dictionary_if_a_column_is_hidden(lab: 
     wait_until(lambda: "before the dictionary at" in str(instance.log()), "it tells what it waits for")
     database.switch()
     wait_until(lambda: replica.has("T") and len(replica.rows("T")) == 2, "the target has both rows")
+    assert str(instance.log()).count("before the dictionary at") == 1
     assert SECRET not in str(replica.rows("T"))
 
 
@@ -185,3 +275,24 @@ def test_a_history_gets_no_misread_row_after_a_stop_amid_the_backlog(lab: Lab) -
     away.rename(path)
     shop.pipeline.once().assert_done()
     assert [(row["SSN"], row["NOTE"]) for row in shop.rows("T") if row["ID"]] == [(SECRET, None)]
+
+
+def test_a_history_gets_no_misread_row_while_an_idle_thread_holds_the_drop_back(lab: Lab) -> None:
+    shop = Shop(lab, Kind.APPEND, tables=(), threads=2)
+    table = shop.ddl.create_table("T", COLUMNS[:2], ["ID"])
+    with shop.beating():
+        shop.pipeline.once().assert_done()
+    shop.ddl.add_column(table, COLUMNS[2])
+    insert(shop.database, table, {"ID": 1, "SSN": SECRET})
+    for thread in 2 * list(shop.database.threads.values()):
+        thread.heartbeat()
+    shop.ddl.drop_column(table, "SSN")
+    shop.ddl.add_column(table, COLUMNS[3])
+    lose_undo(shop)
+    instance = shop.pipeline.start()
+    wait_until(lambda: "is running" in instance.log(), "the pipeline runs")
+    time.sleep(1)
+    with shop.beating():
+        wait_until(lambda: shop.copies().get("T") == 2, "the table is copied again")
+        instance.stop()
+    assert [row["NOTE"] for row in shop.rows("T") if row["ID"]] == [None]

@@ -119,12 +119,18 @@ void EmptyCopies::on_dictionary_change(std::span<const TableChange> changes) {
   }
 }
 
+void EmptyCopies::on_unknown_loads(const std::set<ObjectId>& data_objects) {
+  new_loads_ = data_objects;
+  is_stale_ = true;
+}
+
 std::uint64_t EmptyCopies::version() {
   if (!std::exchange(is_stale_, false)) return version_;
   const std::scoped_lock lock(mutex_);
   FileMemory memory = versions_.at(version_);
   memory.empty_tables = {empty_.begin(), empty_.end()};
   if (std::exchange(has_new_dictionary_, false)) memory.differences = catalog_.differences();
+  if (new_loads_ && memory.unknown_loads) memory.unknown_loads = std::exchange(new_loads_, std::nullopt);
   if (memory != versions_.at(version_)) versions_[++version_] = std::move(memory);
   return version_;
 }

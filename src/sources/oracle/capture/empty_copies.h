@@ -22,6 +22,7 @@ class EmptyCopies final : public ReplayHost {
   void on_emptied(const Table& table, Position commit) override;
   void on_doubt(const Table& table, const std::string& why) override;
   void on_dictionary_change(std::span<const TableChange> changes) override;
+  void on_unknown_loads(const std::set<ObjectId>& data_objects) override;
   [[nodiscard]] std::uint64_t version() override;
 
   /// These are safe on any thread. Earlier versions are then forgotten.
@@ -50,6 +51,8 @@ class EmptyCopies final : public ReplayHost {
   std::uint64_t version_ = 0;
   bool is_stale_ = false;
   bool has_new_dictionary_ = false;
+  /// Until the next version has them.
+  std::optional<std::set<ObjectId>> new_loads_;
   Clock::time_point last_published_;
 };
 

@@ -30,9 +30,13 @@ struct FileStart {
         rules{.start = stored.resume.empty() ? position_after(0) : stored.position,
               .unread = resume.unread,
               .whole_after = catalog.dictionary().scn,
-              .has_column_rules = options.has_column_rules} {
+              .awaits_dictionary = options.has_column_rules} {
     std::ignore = finder.survey();
     FileMemory memory = resume.files.value_or(FileMemory());
+    rules.is_first_start = rules.start == position_after(0);
+    // From the dictionary on, every segment of a chosen table is known.
+    if (rules.is_first_start || scn_of(rules.start) > memory.dictionary_scn) memory.unknown_loads.emplace();
+    rules.unknown_loads = memory.unknown_loads;
     if (stored.resume.empty()) {
       resume.database_id = finder.rules().database_id;
       resume.resetlogs_id = finder.rules().resetlogs_id;

@@ -43,6 +43,7 @@ Resume Resume::parse(const std::string& text, bool is_of_files, const DatabaseFa
                     .origin = files.at("origin"),
                     .differences = files.at("differences"),
                     .empty_tables = files.at("empty")};
+    if (files.contains("loads")) resume.files->unknown_loads = files.at("loads").get<std::set<ObjectId>>();
   }
   return resume;
 }
@@ -62,6 +63,7 @@ std::string Resume::text() const {
                      {"origin", files->origin},
                      {"differences", files->differences},
                      {"empty", files->empty_tables}};
+    if (files->unknown_loads) json["files"]["loads"] = *files->unknown_loads;
   }
   return json.dump();
 }

@@ -19,6 +19,8 @@ struct FileMemory {
   std::string differences = "[]";
   /// The tables that have no rows.
   std::set<ObjectId> empty_tables;
+  /// ReplayRules::unknown_loads
+  std::optional<std::set<ObjectId>> unknown_loads;
 
   bool operator==(const FileMemory&) const = default;
 };

@@ -154,7 +154,6 @@ class ServerCapture final : public Capture {
                       {.start = start_.position,
                        .unread = resume_.unread,
                        .is_dictionary_exact = catalog_.dictionary().scn == start,
-                       .has_column_rules = options_.has_column_rules,
                        .stop = stop_},
                       stored_, sink);
     follow_logs(replayer, merger, sink, awaited_, [] {}, stop_);
@@ -253,13 +252,10 @@ void list_server(const Options& options, LogSink& sink, const std::stop_token& s
   const LogRules rules = log_rules_of(server.facts());
   SpoolBudget budget = budget_of(options);
   Merger merger(server, rules, places, start);
-  Replayer replayer(catalog, merger, budget, host,
-                    {.start = position_after(start - 1),
-                     .whole_after = kNoScn,
-                     .is_listing = true,
-                     .has_column_rules = options.has_column_rules,
-                     .stop = stop},
-                    {}, sink);
+  Replayer replayer(
+      catalog, merger, budget, host,
+      {.start = position_after(start - 1), .whole_after = kNoScn, .is_listing = true, .stop = stop}, {},
+      sink);
   read_logs(replayer, merger, end, stop);
 }
 

@@ -92,6 +92,26 @@ std::vector<ObjectId> Catalog::given_up_by(Sys table, const RowChange& change) c
   return objects;
 }
 
+std::optional<ObjectId> Catalog::segment_given_by(Sys table, const RowChange& change) const {
+  if (table != Sys::obj || change.statement != Statement::update) return std::nullopt;
+  const std::optional<std::size_t> position =
+      positions_.at(std::to_underlying(table))[field::obj::data_object];
+  if (!position) return std::nullopt;
+  const std::string_view old = change.before[*position].bytes;
+  const std::string_view fresh = change.after[*position].bytes;
+  if (old.empty() || fresh.empty() || fresh == old) return std::nullopt;
+  return static_cast<ObjectId>(whole_number(fresh));
+}
+
+bool Catalog::may_be_of_primary_key(const RowChange& change) const {
+  if (change.statement != Statement::update) return true;
+  const std::optional<std::size_t> position = positions_.at(std::to_underlying(Sys::cdef))[field::cdef::type];
+  if (position && !change.before[*position].bytes.empty())
+    return whole_number(change.before[*position].bytes) == kPrimaryKey;
+  const SysRow* known = dictionary_.at(Sys::cdef, change.address);
+  return known == nullptr || (*known)[field::cdef::type] == kPrimaryKey;
+}
+
 std::string Catalog::bytes_of_value(Sys table, std::string_view stored) const {
   if (stored.empty()) return {};
   if (table == Sys::ecol) return std::string(Locator(stored).content);

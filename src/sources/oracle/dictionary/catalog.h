@@ -66,6 +66,10 @@ class Catalog {
   void apply(Sys table, const RowChange& change);
   /// The object and the data object that the change does away with. It need not be applied. Throws Malformed.
   [[nodiscard]] std::vector<ObjectId> given_up_by(Sys table, const RowChange& change) const;
+  /// The same for the data object that it gives to an object.
+  [[nodiscard]] std::optional<ObjectId> segment_given_by(Sys table, const RowChange& change) const;
+  /// For a change to CDEF$: false only if its constraint is known to be of another kind. Throws Malformed.
+  [[nodiscard]] bool may_be_of_primary_key(const RowChange& change) const;
   void replace(Dictionary dictionary);
   /// Brings the tables up to what was applied.
   [[nodiscard]] std::vector<TableChange> settle();

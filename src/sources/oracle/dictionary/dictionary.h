@@ -17,6 +17,9 @@
 
 namespace tc::oracle {
 
+/// CDEF$.TYPE#
+inline constexpr std::int64_t kPrimaryKey = 2;
+
 enum class Sys : std::uint8_t {
   user,
   obj,

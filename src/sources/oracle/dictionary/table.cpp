@@ -37,7 +37,6 @@ constexpr std::int64_t kAddedWithDefault = bit(30);
 constexpr std::int64_t kInvisible = bit(34);
 constexpr std::int64_t kGuard = bit(39);
 // CDEF$.TYPE# and DEFER
-constexpr std::int64_t kPrimaryKey = 2;
 constexpr std::int64_t kKeyLogging = 14;
 constexpr std::int64_t kAllColumnLogging = 17;
 constexpr std::int64_t kDeferrable = bit(0);

@@ -51,7 +51,7 @@ DdlOutcome outcome_of_change(const Table& before, const Table& after, const DdlF
 DdlOutcome outcome_of_past_statement(const Ddl& statement, const PastFacts& facts) {
   if (statement.truncates_table()) return {.truncates = true};
   // The dictionary does not tell which name the key's constraint has.
-  const bool may_switch_key = facts.has_key && alters_with(statement, {"ENABLE", "DISABLE"}) &&
+  const bool may_switch_key = facts.may_mean_key && alters_with(statement, {"ENABLE", "DISABLE"}) &&
                               statement.says("CONSTRAINT") && !statement.says("ADD");
   const bool undoes_changes =
       may_switch_key || alters_with(statement, {"DROP", "EXCHANGE", "TRUNCATE", "INCLUDING", "PRIMARY"});

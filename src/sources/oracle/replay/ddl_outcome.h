@@ -28,7 +28,8 @@ struct DdlFacts {
 
 /// What may have come before a statement that the dictionary already shows.
 struct PastFacts {
-  bool has_key = false;
+  /// It has a key, and the commit's changes to the dictionary do not show that another constraint is meant.
+  bool may_mean_key = false;
   bool has_had_changes = false;
   /// Rows were written into a partition or a segment that the statement does away with.
   bool has_missed_changes = false;

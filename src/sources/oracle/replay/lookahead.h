@@ -27,7 +27,14 @@ class Lookahead {
   void note(const Ddl& statement, Scn scn);
 
  private:
+  struct Open {
+    std::vector<Ddl> statements;
+    /// Of the last fragment.
+    Scn scn = 0;
+  };
+
   void search();
+  void take_end(const Vector& end);
   void take(const Record& record);
 
   const Catalog& catalog_;
@@ -36,8 +43,8 @@ class Lookahead {
   std::stop_token stop_;
   /// Commits from here on need another search.
   Scn reach_ = 0;
-  /// By transaction, as a statement can come in fragments.
-  absl::flat_hash_map<std::uint64_t, std::vector<Ddl>> statements_;
+  /// By XID, the transactions whose end has not been seen.
+  absl::flat_hash_map<std::uint64_t, Open> open_;
   /// For each table, up to when its rows may have a column that is gone.
   absl::flat_hash_map<ObjectId, Scn> drops_;
 };

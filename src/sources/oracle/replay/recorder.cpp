@@ -343,8 +343,22 @@ void Recorder::doubt_early_loads() {
   }
 }
 
+void Recorder::recall_loads(const std::set<ObjectId>& data_objects) {
+  unknown_loads_ = data_objects;
+  passed_over_.insert(data_objects.begin(), data_objects.end());
+}
+
+void Recorder::forget_load(ObjectId data_object) {
+  if (unknown_loads_.erase(data_object) == 0) return;
+  passed_over_.erase(data_object);
+  last_passed_over_ = 0;
+  has_news_of_loads_ = true;
+}
+
 void Recorder::take_unknown_load(ObjectId data_object, OnCommit on_commit) {
   pass_over(data_object);
+  if (record_->ref.scn <= catalog_.dictionary().scn && unknown_loads_.insert(data_object).second)
+    has_news_of_loads_ = true;
   for (const ObjectId object : displaced_) {
     if (const Table* table = catalog_.table_of(object); table != nullptr && !table->segments.empty())
       doubt_all(*table, "rows were loaded into a segment that may be its new one", on_commit);

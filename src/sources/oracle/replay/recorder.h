@@ -30,6 +30,13 @@ class Recorder {
   void displace(const Table& table) { displaced_.insert(table.object); }
   /// Whether rows were written into that object or data object while it was not captured.
   [[nodiscard]] bool has_passed_over(ObjectId object) const { return passed_over_.contains(object); }
+  /// Those of them that are data objects, and were loaded before the dictionary.
+  [[nodiscard]] const std::set<ObjectId>& unknown_loads() const { return unknown_loads_; }
+  /// Whether they have changed since the last call.
+  [[nodiscard]] bool take_news_of_loads() { return std::exchange(has_news_of_loads_, false); }
+  void recall_loads(const std::set<ObjectId>& data_objects);
+  /// What has been loaded into it so far is rows that its table had.
+  void forget_load(ObjectId data_object);
 
  private:
   /// These may take the next vector off `rest` too.
@@ -70,6 +77,8 @@ class Recorder {
   Strays strays_{catalog_, open_};
   absl::flat_hash_set<ObjectId> passed_over_;
   ObjectId last_passed_over_ = 0;
+  std::set<ObjectId> unknown_loads_;
+  bool has_news_of_loads_ = false;
   /// For each table, up to which serial the open transactions are known to be in doubt.
   absl::flat_hash_map<ObjectId, std::uint64_t> doubted_;
   std::uint64_t last_end_ = 0;

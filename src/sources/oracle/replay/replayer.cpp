@@ -45,7 +45,7 @@ Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, Replay
       sink_(sink),
       recorder_(catalog, merger, budget, rules.start),
       lookahead_(catalog, merger,
-                 rules.has_column_rules ? std::bind_front(&Replayer::await_logs, this) : Lookahead::Wait(),
+                 rules.awaits_dictionary ? std::bind_front(&Replayer::await_logs, this) : Lookahead::Wait(),
                  rules.stop),
       sender_(catalog, recorder_.lobs(), rules.is_listing,
               {.admit = [this](const Table& table) { return admits(table); },
@@ -53,7 +53,8 @@ Replayer::Replayer(Catalog& catalog, Merger& merger, SpoolBudget& budget, Replay
                .on_dictionary_change =
                    [this](Sys table, const RowChange& change) { take_dictionary_change(table, change); }}),
       position_(rules.start),
-      is_first_start_(stored.empty() && (rules.is_listing || catalog.dictionary().is_from_file)) {
+      is_first_start_(rules.is_listing || rules.is_first_start) {
+  if (rules.unknown_loads) recorder_.recall_loads(*rules.unknown_loads);
   for (const TableRecord& record : stored) lineages_[record.name] = record.lineage;
   send_tables();
   rules_.is_dictionary_exact = true;
@@ -97,6 +98,7 @@ void Replayer::report_progress() {
 }
 
 void Replayer::send_commit() {
+  if (recorder_.take_news_of_loads()) host_.on_unknown_loads(recorder_.unknown_loads());
   cursor_ = bytes_of(host_.version());
   merger_.append_places(recorder_.cursor(), cursor_);
   merger_.append_unread_places(cursor_);
@@ -123,7 +125,7 @@ void Replayer::commit(Transaction& transaction, const Record& record, const Vect
                         kMicrosecondsPerSecond};
   is_reloading_ =
       !transaction.loaded.empty() && std::ranges::any_of(transaction.statements, &Ddl::alters_table);
-  has_missed_changes_ = false;
+  past_ = {};
   for (const Ddl& statement : transaction.statements) {
     if (is_before_dictionary()) lookahead_.note(statement, record.ref.scn);
   }
@@ -251,26 +253,45 @@ void Replayer::judge_statements(const Transaction& transaction, std::span<const 
 }
 
 void Replayer::judge_past_statement(const Ddl& statement) {
+  const bool means_other_constraint =
+      past_.has_constraint && !past_.may_have_key && !statement.says("CASCADE");
   const auto judge = [&](const Table& table) {
     if (catalog_.problem(table) || muted_.contains(table.object)) return;
-    act(table,
-        outcome_of_past_statement(statement, {.has_key = !table.schema->key.empty(),
-                                              .has_had_changes = changed_.contains(table.object),
-                                              .has_missed_changes = has_missed_changes_ || !is_first_start_ ||
-                                                                    !catalog_.can_follow()}));
+    act(table, outcome_of_past_statement(
+                   statement, {.may_mean_key = !table.schema->key.empty() && !means_other_constraint,
+                               .has_had_changes = changed_.contains(table.object) || !is_first_start_,
+                               .has_missed_changes = may_have_missed_changes(table, statement)}));
   };
   const Table* own = catalog_.table_of(statement.object());
   if (own != nullptr) judge(*own);
+  if (statement.only_moves()) {
+    for (const ObjectId segment : past_.new_segments) recorder_.forget_load(segment);
+  }
   if (!statement.says("EXCHANGE")) return;
   for (const TablePtr& table : catalog_.tables() | std::views::values) {
     if (table.get() != own && statement.may_name(table->name().table)) judge(*table);
   }
 }
 
+bool Replayer::may_have_missed_changes(const Table& table, const Ddl& statement) const {
+  if (past_.drops_missed_changes) return true;
+  // Its changes name an object that lasts, so only loads, which name its segment, can have been passed over.
+  const bool is_one_heap = table.segments.size() == 1 && table.segments.contains(table.object);
+  if (!is_first_start_ && !(is_one_heap && statement.only_moves() && rules_.unknown_loads)) return true;
+  if (catalog_.can_follow()) return false;
+  return !is_one_heap || statement.says("EXCHANGE") ||
+         (statement.says("MOVE") && !recorder_.unknown_loads().empty());
+}
+
 void Replayer::take_dictionary_change(Sys table, const RowChange& change) {
   if (!is_before_dictionary()) return catalog_.apply(table, change);
   for (const ObjectId object : catalog_.given_up_by(table, change))
-    has_missed_changes_ = has_missed_changes_ || recorder_.has_passed_over(object);
+    past_.drops_missed_changes = past_.drops_missed_changes || recorder_.has_passed_over(object);
+  if (const std::optional<ObjectId> segment = catalog_.segment_given_by(table, change))
+    past_.new_segments.push_back(*segment);
+  if (table != Sys::cdef) return;
+  past_.has_constraint = true;
+  past_.may_have_key = past_.may_have_key || catalog_.may_be_of_primary_key(change);
 }
 
 bool Replayer::admits(const Table& table) {
@@ -293,13 +314,14 @@ bool Replayer::admits(const Table& table) {
 
 void Replayer::await_logs(const Merger& ahead) {
   if (host_.await_logs(ahead)) return;
-  throw Error(
-      ahead.is_patient() ? ErrorKind::transient : ErrorKind::needs_operator,
-      std::format(
-          "The logs end at SCN {}, before the dictionary at {}. If a column was dropped in between, a "
-          "value that source.columns hides would be given under another name.",
-          ahead.bound(), catalog_.dictionary().scn),
-      "Supply the logs up to the dictionary's SCN, or a dictionary as of the first log.");
+  const std::string cause = std::format(
+      "The logs end at SCN {}, before the dictionary at {}. If a column was dropped in between, a "
+      "value that source.columns hides would be given under another name.",
+      ahead.bound(), catalog_.dictionary().scn);
+  const std::string fix = "Supply the logs up to the dictionary's SCN, or a dictionary as of the first log.";
+  if (!ahead.is_patient()) throw Error(ErrorKind::needs_operator, cause, fix);
+  if (!std::exchange(has_warned_of_wait_, true) || waiting_.due()) log::warning(cause, {.fix = fix});
+  sleep_for(500ms, rules_.stop);
 }
 
 void Replayer::judge_troubles(const Transaction& transaction) {

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "connector/source.h"
+#include "io/clock.h"
 #include "sources/oracle/replay/ddl_outcome.h"
 #include "sources/oracle/replay/lookahead.h"
 #include "sources/oracle/replay/recorder.h"
@@ -27,6 +30,8 @@ class ReplayHost {
   virtual void on_emptied(const Table& /*table*/, Position /*commit*/) {}
   virtual void on_doubt(const Table& /*table*/, const std::string& /*why*/) {}
   virtual void on_dictionary_change(std::span<const TableChange> /*changes*/) {}
+  /// ReplayRules::unknown_loads, as of the next commit.
+  virtual void on_unknown_loads(const std::set<ObjectId>& /*data_objects*/) {}
   /// Starts the cursor of each commit. The places follow it.
   [[nodiscard]] virtual std::uint64_t version() { return 0; }
 };
@@ -40,11 +45,15 @@ struct ReplayRules {
   /// A transaction that commits up to here may have begun before the first log.
   Scn whole_after = 0;
   bool is_listing = false;
+  /// No commit of the logs has been given before.
+  bool is_first_start = false;
+  /// The data objects whose loads before the dictionary were passed over up to `start`, if that is known.
+  std::optional<std::set<ObjectId>> unknown_loads;
   /// Else the dictionary is not that of `start`, and the stored tables' lineages tell what has become of
   /// them.
   bool is_dictionary_exact = true;
-  /// Then no change from before the dictionary is given until the logs reach that.
-  bool has_column_rules = false;
+  /// No change from before the dictionary is given until the logs reach that. Files may never do so.
+  bool awaits_dictionary = true;
   std::stop_token stop;
 };
 
@@ -68,6 +77,7 @@ class Replayer {
   void judge_change(const TableChange& change, Transaction& transaction);
   void judge_statements(const Transaction& transaction, std::span<const TableChange> changes);
   void judge_past_statement(const Ddl& statement);
+  [[nodiscard]] bool may_have_missed_changes(const Table& table, const Ddl& statement) const;
   void take_dictionary_change(Sys table, const RowChange& change);
   [[nodiscard]] bool admits(const Table& table);
   /// The dictionary is of a later time than the commit that is being given.
@@ -94,8 +104,14 @@ class Replayer {
   bool is_first_start_;
   absl::flat_hash_set<ObjectId> changed_;
   bool is_reloading_ = false;
-  /// The commit does away with an object whose changes were passed over, as the dictionary lacks it.
-  bool has_missed_changes_ = false;
+  /// What a commit from before the dictionary does to that.
+  struct PastChanges {
+    /// It does away with an object whose changes were passed over, as the dictionary lacks it.
+    bool drops_missed_changes = false;
+    bool has_constraint = false;
+    bool may_have_key = false;
+    std::vector<ObjectId> new_segments;
+  } past_;
   /// The commit that is being given.
   Commit commit_;
   std::vector<SchemaNumber> unreadable_;
@@ -107,6 +123,8 @@ class Replayer {
   /// Tables whose changes cannot be read under a dictionary that is of a later time.
   absl::flat_hash_set<ObjectId> muted_;
   bool has_warned_of_start_ = false;
+  bool has_warned_of_wait_ = false;
+  Interval waiting_{1min};
 };
 
 /// The chosen tables, with nothing known of their past.

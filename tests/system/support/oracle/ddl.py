@@ -114,12 +114,22 @@ class Ddl:
         with self._alter(table, f"ADD PRIMARY KEY ({', '.join(key)})"):
             table.key, table.key_constraint = tuple(key), next(self._objects)
 
-    def switch_key(self, table: Table, *, is_enabled: bool) -> None:
-        """By the name of its constraint. No other statement may come while it is disabled."""
+    def add_foreign_key(self, table: Table) -> int:
+        """Only its row of CDEF$. Returns the constraint's number."""
+        number = next(self._objects)
+        values = {"OBJ#": table.object, "CON#": number, "COLS": 1, "TYPE#": 4, "ENABLED": 1, "DEFER": 4}
+        with self._alter(table, "ADD FOREIGN KEY ...") as transaction:
+            transaction.insert(self._catalog.tables["CDEF$"], values, Style.PLAIN)
+        return number
+
+    def switch_key(self, table: Table, *, is_enabled: bool, constraint: int | None = None) -> None:
+        """By name, and by default the primary key. No other statement may come while it is disabled."""
         cdef = self._catalog.tables["CDEF$"]
         values = {"ENABLED": 1, "DEFER": 4} if is_enabled else {"ENABLED": None, "DEFER": 0}
-        with self._alter(table, f"{'ENABLE' if is_enabled else 'DISABLE'} CONSTRAINT PK") as transaction:
-            transaction.update(cdef, cdef.find({"CON#": table.key_constraint}), values, Style.PLAIN)
+        with self._alter(table, f"{'ENABLE' if is_enabled else 'DISABLE'} CONSTRAINT C") as transaction:
+            transaction.update(
+                cdef, cdef.find({"CON#": constraint or table.key_constraint}), values, Style.PLAIN
+            )
 
     def set_logging(self, table: Table, logging: Logging) -> None:
         with self._alter(table, f"ADD SUPPLEMENTAL LOG DATA ({logging}) COLUMNS"):
