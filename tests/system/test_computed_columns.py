@@ -81,6 +81,18 @@ def test_a_column_needs_no_collation_of_an_attribute_that_it_does_not_read(lab: 
     pipeline.sync()
 
 
+@pytest.mark.parametrize("compared", ["at", "(at).zip > 5 and at", "(w).home"])
+def test_a_composite_that_is_compared_whole_needs_its_collation(lab: Lab, compared: str) -> None:
+    pipeline = lab.pipeline(lab.source(14))
+    pipeline.source.execute(f"""
+        create collation own from "C"; create type place as (town text collate own, zip int);
+        create type wrap as (home place);
+        create table city (id int primary key, at place, w wrap,
+            made bool generated always as ({compared} < row('a', 0)::place) stored);
+    """)
+    pipeline.once().assert_refused("collation public.own")
+
+
 @pytest.mark.parametrize(
     ("expression", "cause"),
     [("md5(name)", "encoding"), ("tableoid::text", "tableoid"), ("name || 'x'", None)],

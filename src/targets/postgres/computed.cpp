@@ -1,5 +1,7 @@
 #include "targets/postgres/computed.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <array>
 #include <format>
@@ -44,11 +46,15 @@ bool is_collated(const Schema& schema, const Column& column) {
   return !column.collation.empty() || (type != schema.user_types.end() && type->collations.contains(""));
 }
 
-/// Whether it may read that part of a type, as UserType::collations names it.
-bool may_read(const Column& generated, std::string_view part) {
-  const std::string& expression = generated.expression;
-  return part.empty() || !expression.contains(").") ||
-         expression.contains(std::format(".{}", part.substr(0, part.rfind(" TYPE "))));
+/// Whether it may read, of that input, a type's part as UserType::collations names it. It does not if it only
+/// selects other attributes of the input's own type.
+bool may_read(const Column& generated, const Column& input, const UserType& type, std::string_view part) {
+  if (part.empty() || input.user_type != type.id) return true;
+  const std::string rest = absl::StrReplaceAll(
+      generated.expression,
+      {{std::format("({}).", input.name), "."}, {std::format("(\"{}\").", input.name), "."}});
+  return rest == generated.expression || rest.contains(input.name) ||
+         rest.contains(std::format(".{}", part.substr(0, part.rfind(" TYPE "))));
 }
 
 /// One that the column or a part of its values has, and the target has not. Else empty.
@@ -57,7 +63,8 @@ std::string missing_collation(pg::Connection& connection, const Schema& schema, 
   if (!column.collation.empty()) return has_collation(connection, column.collation) ? "" : column.collation;
   for (const UserType& type : schema.user_types) {
     for (const auto& [part, collation] : type.collations) {
-      if (schema.uses(column, type) && may_read(generated, part) && !has_collation(connection, collation))
+      if (schema.uses(column, type) && may_read(generated, column, type, part) &&
+          !has_collation(connection, collation))
         return collation;
     }
   }
@@ -136,10 +143,10 @@ bool changes_computed(const Schema& schema, const Column& column, std::string_vi
 bool computes_by_order(const Schema& schema, const UserType& type, std::string_view part) {
   return std::ranges::any_of(schema.computed, [&](const Column& generated) {
     const auto is_such_input = [&](const Column& column) {
-      return std::ranges::contains(generated.inputs, column.id) && schema.uses(column, type);
+      return std::ranges::contains(generated.inputs, column.id) && schema.uses(column, type) &&
+             may_read(generated, column, type, part);
     };
-    return goes_by_collation(generated) && may_read(generated, part) &&
-           std::ranges::any_of(schema.columns, is_such_input);
+    return goes_by_collation(generated) && std::ranges::any_of(schema.columns, is_such_input);
   });
 }
 
