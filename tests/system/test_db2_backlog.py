@@ -148,6 +148,17 @@ def test_a_new_name_that_may_be_a_hidden_columns_blocks_its_table(lab: Lab, is_r
     assert_omits(shop)
 
 
+def test_such_a_table_stays_blocked_when_its_columns_get_new_ids_again(lab: Lab) -> None:
+    shop, table = omitting(lab, "APP.*.SSN")
+    shop.ddl.rename_column(table, "SSN", "TAX")
+    shop.ddl.drop_column(table, "A")
+    shop.pipeline.once().assert_refused("APP.T", "TAX")
+    shop.ddl.drop_column(table, "B")
+    shop.ddl.add_column(table, Column("C", varchar(20)))
+    shop.pipeline.once().assert_refused("APP.T", "TAX")
+    assert "ssn1" not in str(shop.rows("T"))
+
+
 def test_history_keeps_the_changes_between_an_added_column_and_a_pause_of_capture(lab: Lab) -> None:
     shop, table = made(lab, Kind.APPEND)
     shop.pipeline.once().assert_done()

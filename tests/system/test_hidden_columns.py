@@ -129,6 +129,37 @@ def test_a_restored_source_has_only_a_renamed_column_suspected(lab: Lab) -> None
     assert pipeline.target.value("select ssn from person where id = 1") == f"{SECRET} ssn"
 
 
+@pytest.mark.parametrize("step", ["restore", "detach", "inherit"])
+def test_a_suspicion_goes_where_its_column_does(lab: Lab, step: str) -> None:
+    pipeline = lab.pipeline(lab.private_database())
+    partitioned = (
+        """partition by range (id); create table part partition of person for values from (0) to (9)"""
+    )
+    pipeline.source.execute(f"""
+        create table person (id int primary key, ssn text) {partitioned if step == "detach" else ""};
+        insert into person values (1, '{SECRET}')
+    """)
+    set_rules(pipeline, {"*.ssn": "omit"})
+    pipeline.once().assert_done()
+    pipeline.source = restore(lab, pipeline)
+    pipeline.source.execute("alter table person rename ssn to tax")
+    pipeline.command("resync", "--all")
+    pipeline.once().assert_refused("The new column tax of public.person")
+    if step == "restore":
+        restore(lab, pipeline)
+        pipeline.command("resync", "--all")
+    elif step == "detach":
+        pipeline.source.execute("alter table person detach partition part")
+    else:
+        pipeline.source.execute(
+            f"create table part (primary key (id)) inherits (person); insert into part values (2, '{SECRET}')"
+        )
+    pipeline.once().assert_refused(
+        f"The new column tax of public.{'person' if step == 'restore' else 'part'}"
+    )
+    assert SECRET not in pipeline.target.dump()
+
+
 def test_rules_go_by_the_last_names_in_a_restored_source(lab: Lab) -> None:
     pipeline = lab.pipeline(lab.private_database())
     pipeline.source.execute(f"""

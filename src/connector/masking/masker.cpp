@@ -27,7 +27,9 @@ void Masker::recall(TableRecord& record, Position checkpoint) {
   renew(stored->memory.matched);
   renew(stored->memory.last_names);
   renew(stored->memory.bequest.patterns);
+  renew(stored->memory.bequest.suspects);
   renew(stored->memory.suspects);
+  renew(stored->memory.suspect_names);
   stored->memory.ever_matched.insert_range(stored->memory.matched | std::views::keys);
   std::erase_if(stored->memory.hidden_until, [&](const auto& entry) {
     if (checkpoint < Position::parse(entry.second)) return false;
@@ -53,13 +55,6 @@ bool Masker::may_hide() const {
          std::ranges::any_of(recalled_, [](const auto& stored) { return !stored.memory.matched.empty(); });
 }
 
-Masker::Patterns Masker::hiding_patterns(const std::string& identity) const {
-  if (!memories_.contains(identity)) return {};
-  Patterns hiding = memories_.at(identity).last_names;
-  std::erase_if(hiding, [&](const auto& entry) { return !rules_.hides(entry.second); });
-  return hiding;
-}
-
 void Masker::remember(std::span<const SourceTable> tables) {
   if (tables.empty()) return;
   const std::string& database = tables.front().database;
@@ -80,8 +75,11 @@ void Masker::remember(std::span<const SourceTable> tables) {
 
 void Masker::carry_over(const MaskMemory& former, const SourceTable& table) {
   match(former.last_names, table);
+  suspect(former.suspect_names, table);
   const Schema& schema = *table.schema;
-  for (const auto& [name, pattern] : former.last_names) {
+  Patterns guarded = former.last_names;
+  guarded.insert_range(former.suspect_names);
+  for (const auto& [name, pattern] : guarded) {
     if (!rules_.hides(pattern) || std::ranges::contains(schema.computed, name, &Column::name)) continue;
     // Columns are added at the end. So one of this name may be new, if an unknown one stands before it.
     const auto namesake = std::ranges::find(schema.columns, name, &Column::name);
@@ -112,17 +110,34 @@ std::string Masker::match(const Patterns& patterns, const SourceTable& table) {
   return {};
 }
 
+void Masker::suspect(const Patterns& patterns, const SourceTable& table) {
+  for (const auto& [name, pattern] : patterns) {
+    const auto column = std::ranges::find(table.schema->columns, name, &Column::name);
+    if (column != table.schema->columns.end())
+      memories_[table.identity].suspects.try_emplace(column->id, pattern);
+  }
+}
+
+std::string Masker::take_over(const std::string& identity, const SourceTable& table) {
+  if (!memories_.contains(identity)) return {};
+  const MaskMemory& memory = memories_.at(identity);
+  suspect(memory.suspect_names, table);
+  Patterns hiding = memory.last_names;
+  std::erase_if(hiding, [&](const auto& entry) { return !rules_.hides(entry.second); });
+  return match(hiding, table);
+}
+
 IsMasked Masker::is_masked() const { return concealment(rules_, recalled_, has_passed_end_); }
 
 std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable> tables) {
   remember(tables);
   // A table comes after those that it takes rules from, whose columns may have new names.
   std::map<std::string, std::size_t> ancestors;
-  std::map<std::string, std::vector<const Patterns*>> bequests;
+  std::map<std::string, std::vector<const Bequest*>> bequests;
   for (const MaskMemory& memory : memories_ | std::views::values) {
     for (const std::string& heir : memory.bequest.partitions) {
       ++ancestors[heir];
-      bequests[heir].push_back(&memory.bequest.patterns);
+      bequests[heir].push_back(&memory.bequest);
     }
   }
   for (const SourceTable& table : tables) {
@@ -132,24 +147,23 @@ std::vector<std::shared_ptr<const Mask>> Masker::mask_all(std::span<SourceTable>
   std::ranges::stable_sort(order, {}, [&](std::size_t at) { return ancestors[tables[at].identity]; });
 
   std::vector<std::shared_ptr<const Mask>> masks(tables.size());
-  std::map<std::string, Patterns> inherited;
+  std::map<std::string, std::vector<std::string>> parents;
   for (const std::size_t at : order) {
     SourceTable& table = tables[at];
     const auto before = memories_[table.identity].matched;
-    match(inherited[table.identity], table);
+    for (const std::string& parent : parents[table.identity]) take_over(parent, table);
     const std::optional<Finding> as_heir = inherit(table, bequests[table.identity]);
     const std::optional<Finding> as_root = adopt(table);
     masks[at] = mask(table, memories_.at(table.identity).matched != before, as_heir ? as_heir : as_root);
-    if (table.children.empty()) continue;
-    const Patterns hiding = hiding_patterns(table.identity);
-    for (const std::string& child : table.children) inherited[child].insert_range(hiding);
+    for (const std::string& child : table.children) parents[child].push_back(table.identity);
   }
   return masks;
 }
 
-std::optional<Finding> Masker::inherit(const SourceTable& table, std::span<const Patterns* const> bequests) {
-  for (const Patterns* patterns : bequests) {
-    const std::string unmet = match(*patterns, table);
+std::optional<Finding> Masker::inherit(const SourceTable& table, std::span<const Bequest* const> bequests) {
+  for (const Bequest* bequest : bequests) {
+    suspect(bequest->suspects, table);
+    const std::string unmet = match(bequest->patterns, table);
     if (unmet.empty()) continue;
     return Finding{
         .cause = std::format("{} was a partition of a table to which the entry {} of source.columns "
@@ -163,7 +177,7 @@ std::optional<Finding> Masker::inherit(const SourceTable& table, std::span<const
 std::optional<Finding> Masker::adopt(const SourceTable& table) {
   std::optional<Finding> problem;
   for (const std::string& partition : table.partitions) {
-    const std::string unmet = match(hiding_patterns(partition), table);
+    const std::string unmet = take_over(partition, table);
     if (unmet.empty()) continue;
     problem = {
         .cause = std::format(
@@ -219,9 +233,15 @@ void Masker::memorize(SourceTable& table) {
   for (const auto& [id, pattern] : memory.matched) {
     if (const Column* column = any_column(*table.schema, id)) memory.last_names[column->name] = pattern;
   }
+  memory.suspect_names.clear();
+  for (const auto& [id, pattern] : memory.suspects) {
+    const Column* column = any_column(*table.schema, id);
+    if (column != nullptr && !memory.matched.contains(id)) memory.suspect_names[column->name] = pattern;
+  }
   memory.bequest.partitions.insert_range(table.partitions);
   if (!memory.bequest.partitions.empty()) {
     for (const auto& [name, pattern] : memory.last_names) memory.bequest.patterns[name] = pattern;
+    memory.bequest.suspects.insert_range(memory.suspect_names);
   }
   StoredMaskMemory{
       .identity = table.identity, .database = table.database, .name = table.schema->name, .memory = memory}

@@ -40,18 +40,21 @@ class Masker {
 
  private:
   using Patterns = MaskMemory::Patterns;
+  using Bequest = MaskMemory::Bequest;
 
   /// Takes over what was recalled, before the first masks.
   void remember(std::span<const SourceTable> tables);
-  /// Those of a table's last names whose rules omit or hash.
-  [[nodiscard]] Patterns hiding_patterns(const std::string& identity) const;
   /// Gives the table's columns the rules that go by their names. Returns one that should have found a column
   /// and has not, or else nothing.
   std::string match(const Patterns& patterns, const SourceTable& table);
+  /// Makes suspects of the columns with those names.
+  void suspect(const Patterns& patterns, const SourceTable& table);
+  /// Does both, for another table's suspects and its rules that omit or hash.
+  std::string take_over(const std::string& identity, const SourceTable& table);
   /// For a table whose columns have got new ids.
   void carry_over(const MaskMemory& former, const SourceTable& table);
   /// Takes the rules of the tables that it was a partition of. Returns why it cannot, if it cannot.
-  std::optional<Finding> inherit(const SourceTable& table, std::span<const Patterns* const> bequests);
+  std::optional<Finding> inherit(const SourceTable& table, std::span<const Bequest* const> bequests);
   /// Likewise, those that its partitions had as tables of their own.
   std::optional<Finding> adopt(const SourceTable& table);
   std::shared_ptr<const Mask> mask(SourceTable& table, bool has_new_rule, std::optional<Finding> problem);

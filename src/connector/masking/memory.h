@@ -21,6 +21,7 @@ struct MaskMemory {
     std::set<std::string> partitions;
     /// By each name that a column has had meanwhile.
     Patterns patterns;
+    Patterns suspects;
   };
 
   /// By the id of a column.
@@ -35,6 +36,8 @@ struct MaskMemory {
   std::map<std::uint32_t, int> first_scales;
   /// Columns that may be a hidden one under a new name, with that one's pattern.
   std::map<std::uint32_t, std::string> suspects;
+  /// Those that have no rule yet, by their last names. They go where `last_names` do.
+  Patterns suspect_names;
   /// For a dropped column whose rule is gone too: the Position, as text, past which the log has none of its
   /// values.
   std::map<std::uint32_t, std::string> hidden_until;
