@@ -61,6 +61,13 @@ bool Journal::add_after(std::int64_t last, nlohmann::json entry, bool replaces_e
   return (last == 0 || store_.exists(key(last))) && add(last + 1, std::move(entry), replaces_earlier);
 }
 
+bool Journal::add_first(std::int64_t number, nlohmann::json entry) {
+  if (!store_.create(key(number), bytes_of_entry(std::move(entry)))) return false;
+  if (numbers() == std::vector{number}) return true;
+  store_.remove(key(number));
+  return false;
+}
+
 void Journal::overwrite(std::int64_t number, nlohmann::json entry) const {
   store_.put(key(number), bytes_of_entry(std::move(entry)));
 }

@@ -27,6 +27,9 @@ class Journal {
   [[nodiscard]] bool add(std::int64_t number, nlohmann::json entry, bool replaces_earlier);
   /// As `add`, but false also if `last` is gone, as it is when the folder has been removed.
   [[nodiscard]] bool add_after(std::int64_t last, nlohmann::json entry, bool replaces_earlier);
+  /// For a journal that was empty, where writers may choose different numbers. False, and taken back, unless
+  /// it is the only entry.
+  [[nodiscard]] bool add_first(std::int64_t number, nlohmann::json entry);
   void overwrite(std::int64_t number, nlohmann::json entry) const;
   void clear();
 

@@ -47,8 +47,10 @@ std::unique_ptr<Lease> Lease::try_take(const Options& options, const std::stop_t
   }
   // A first epoch from the clock is above those of a pipeline of the same name that was dropped.
   const std::int64_t epoch = epochs.empty() ? now_ms() : epochs.back() + 1;
-  if (!lease->journal_.add(epoch, {{"process", lease->mark_.text()}}, /*replaces_earlier=*/true))
-    return nullptr;
+  const Json own{{"process", lease->mark_.text()}};
+  const bool is_taken = epochs.empty() ? lease->journal_.add_first(epoch, own)
+                                       : lease->journal_.add(epoch, own, /*replaces_earlier=*/true);
+  if (!is_taken) return nullptr;
   lease->epoch_ = epoch;
   return lease;
 }

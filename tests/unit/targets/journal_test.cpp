@@ -22,6 +22,13 @@ TEST(Journal, AnEntryReplacesThoseBeforeItOnlyIfItSaysSo) {
   EXPECT_THAT(journal.numbers(), ElementsAre(3));
 }
 
+TEST(Journal, OnlyOneFirstEntryCountsWhateverTheNumbers) {
+  fuzz::MemoryStore store;
+  ASSERT_TRUE(Journal(store, "owner/").add_first(5, {}));
+  for (const int number : {4, 5, 6}) EXPECT_FALSE(Journal(store, "owner/").add_first(number, {}));
+  EXPECT_THAT(Journal(store, "owner/").numbers(), ElementsAre(5));
+}
+
 TEST(Journal, AWriterThatSleptAddsNothingThatCountsAndRemovesNothingThatIsNeeded) {
   fuzz::MemoryStore store;
   Journal sleeper(store, "state/");
