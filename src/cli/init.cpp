@@ -44,11 +44,19 @@ std::string_view server_type(const std::string& place) {
   return absl::StartsWithIgnoreCase(place, "oracle://") ? "oracle" : "";
 }
 
+std::string without_server_password(const std::string& url) {
+  // Greedy, as a password may have an @ of its own.
+  return std::regex_replace(url, std::regex(R"(^(\w+://[^:/]*):.*@)"), "$1@");
+}
+
 /// The name of the source's database, as far as a pipeline may have it.
 std::string usual_name(const std::string& source) {
   std::smatch match;
+  // A password may have a / of its own.
+  const std::string bare =
+      is_database(source) ? pg::without_password(source) : without_server_password(source);
   const std::regex database(R"((?:://[^/?]*/|dbname=)([A-Za-z0-9_-]{1,40}))");
-  return std::regex_search(source, match, database) ? match.str(1) : "main";
+  return std::regex_search(bare, match, database) ? match.str(1) : "main";
 }
 
 std::string list_of(const std::vector<std::string>& texts) {
@@ -65,6 +73,8 @@ std::string database_keys(const std::string& url, const std::string& variable,
     throw wrong(std::format("A URL has the secret {}, which would be written to the file.", secret),
                 std::format("Leave it out, and then add {}=${{NAME}} to the URL in the file.", secret));
   }
+  if (pg::has_password(bare))
+    throw wrong("A URL has a password that would be written to the file.", "Leave it out.");
   if (bare != url) secrets.push_back(variable);
   return std::format(
       "  type: postgres\n  url: {}\n  {}password: ${{{}}}  # from the environment; ~/.pgpass works too\n",
@@ -72,8 +82,7 @@ std::string database_keys(const std::string& url, const std::string& variable,
 }
 
 std::string server_keys(const std::string& url, std::vector<std::string>& secrets) {
-  // Greedy, as a password may have an @ of its own.
-  const std::string bare = std::regex_replace(url, std::regex(R"(^(\w+://[^:/]*):.*@)"), "$1@");
+  const std::string bare = without_server_password(url);
   if (std::regex_search(bare, std::regex(R"([?&;]\s*(password|pwd)\s*=)", std::regex::icase)))
     throw wrong("The source's URL has a password among its options.", "Leave it out.");
   if (bare != url) secrets.emplace_back("SOURCE_PASSWORD");

@@ -120,7 +120,7 @@ def test_a_password_becomes_a_variable(tmp_path: Path, given: str, kept: str) ->
 
 @pytest.mark.parametrize("product", ["sqlserver", "oracle", "db2"])
 def test_another_server_is_named_by_its_url(tmp_path: Path, product: str) -> None:
-    outcome = init(tmp_path, source=f"{product}://cdc:hun@hunter2@db.invalid:1433/Shop")
+    outcome = init(tmp_path, source=f"{product}://cdc:hun/hunter2@hunter2@db.invalid:1433/Shop")
     outcome.assert_done()
     assert not re.search("hunter2|slot|public", (tmp_path / FILE).read_text() + outcome.output)
     assert written(tmp_path)["pipeline"] == "Shop"
@@ -152,6 +152,9 @@ def test_backups_are_named_by_folders_and_globs(tmp_path: Path) -> None:
         (f"--source {SOURCE} --target s3://key:hunter2@bucket/lake", "abfss://"),
         (f"--source {SOURCE} --target u:hunter2@db.invalid/shop", "postgresql://"),
         ("postgresql://u:hunter2@db.invalid/shop", "not expected"),
+        (f"--source '{SOURCE}?pass%77ord=hunter2' --target lake", "password"),
+        (f"--source '{SOURCE}?password=a&password=hunter2&user=u' --target lake", "password"),
+        ("--source 'host=db.invalid;Database=shop;Password=hunter2' --target lake", "space"),
         ("--source shop --target lake", "sqlserver://"),
         ("--source 'Server=db.invalid;Password=hunter2' --target lake", "sqlserver://"),
         ("--source 'sqlserver://db.invalid/shop?password=hunter2' --target lake", "password"),

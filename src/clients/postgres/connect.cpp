@@ -147,11 +147,21 @@ bool complete(const Endpoint& endpoint, PGconn* connection, const std::stop_toke
 std::string url_problem(const std::string& url) {
   const Options options(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
   if (!options) return "is not a PostgreSQL URL or connection string, or has an unknown parameter";
+  // Only spaces part the settings, so all after a ; would be quoted as part of a name.
+  for (const char* key : {"host", "hostaddr", "user", "dbname"}) {
+    if (std::regex_search(option(options, key), std::regex(R"(;\s*\w+\s*=)")))
+      return "has a ; between its settings, where PostgreSQL needs a space";
+  }
   // An unescaped @ or / makes part of the password a host, port or database name, which errors would quote.
   const bool spills = option(options, "host").find('@', 1) != std::string::npos ||
                       option(options, "port").find_first_not_of("0123456789,") != std::string::npos ||
                       (option(options, "dbname").contains('@') && option(options, "user").empty());
   return spills ? "has a malformed host or port, or a password with an unescaped @ or /" : "";
+}
+
+bool has_password(const std::string& url) {
+  const Options options(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  return options && !option(options, "password").empty();
 }
 
 std::string without_password(const std::string& url) {

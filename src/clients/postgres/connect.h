@@ -26,6 +26,7 @@ using Handle = std::unique_ptr<pg_conn, void (*)(pg_conn*)>;
 /// Why libpq cannot use `url`, in words that do not quote it. Empty if it can.
 [[nodiscard]] std::string url_problem(const std::string& url);
 
+[[nodiscard]] bool has_password(const std::string& url);
 /// The same URL or connection string, with no password in it. One that libpq cannot use stays as it is.
 [[nodiscard]] std::string without_password(const std::string& url);
 
