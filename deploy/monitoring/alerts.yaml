@@ -52,6 +52,16 @@ groups:
           summary: The table {{ $labels.table }} of the pipeline {{ $labels.pipeline }} is blocked.
           description: Its copy is getting stale. The status page and `twincommit status` have the cause and the fix.
 
+      # The lag does not count such tables. Keep the time above that of your longest copy.
+      - alert: TwinCommitCopySlow
+        expr: sum by (pipeline) (twincommit_tables{state=~"pending|copying|catching_up"}) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The pipeline {{ $labels.pipeline }} has had tables waiting for their copies for an hour.
+          description: They are stale until then. The status page has their progress, and the log what they wait for.
+
       # A short outage does not raise this, however many tries it takes.
       - alert: TwinCommitReconnectLoop
         expr: sum by (pipeline) (increase(twincommit_reconnects_total[5m])) > 0

@@ -87,6 +87,23 @@ tests:
               description: Its copy is getting stale. The status page and `twincommit status` have the cause and the fix.
       - {alertname: TwinCommitTableBlocked, eval_time: 10m, exp_alerts: []}
 
+  - name: a table waits for its copy, is copied, and then streams
+    interval: 1m
+    input_series:
+      - {series: 'twincommit_tables{pipeline="shop", instance="a", state="pending"}', values: 1x30 0x60}
+      - {series: 'twincommit_tables{pipeline="shop", instance="a", state="copying"}', values: 0x30 1x35 0x24}
+      - {series: 'twincommit_tables{pipeline="shop", instance="a", state="streaming"}', values: 3x91}
+    alert_rule_test:
+      - {alertname: TwinCommitCopySlow, eval_time: 55m, exp_alerts: []}
+      - alertname: TwinCommitCopySlow
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {pipeline: shop, severity: warning}
+            exp_annotations:
+              summary: The pipeline shop has had tables waiting for their copies for an hour.
+              description: They are stale until then. The status page has their progress, and the log what they wait for.
+      - {alertname: TwinCommitCopySlow, eval_time: 80m, exp_alerts: []}
+
   - name: it fails once a minute, though each scrape finds it running
     interval: 1m
     input_series:
