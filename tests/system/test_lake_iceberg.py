@@ -334,6 +334,7 @@ def test_spark_compresses_the_metadata_and_sorts_by_a_column_that_goes(lab: Lab,
 
 def test_a_column_may_have_the_name_of_a_rows_lineage(lab: Lab) -> None:
     lake = lab.lake(Kind.ICEBERG3_MERGE)
+    lake.readers.pop("Spark", None)  # it refuses such a column
     lake.source.execute(
         "create table item (id int primary key, _row_id bigint); insert into item values (1, 7), (2, 8)"
     )
