@@ -23,6 +23,8 @@ T number(const Json& object, const char* key) {
   return object.at(key).is_null() ? T() : object.at(key).get<T>();
 }
 
+bool is_dropped(const Json& table) { return text(table, "state") == "dropped"; }
+
 void judge_instance(const Json& status, Findings& findings) {
   const std::string state = text(status, "state");
   if (const Json& error = status.at("error"); !error.is_null())
@@ -43,7 +45,7 @@ void judge_instance(const Json& status, Findings& findings) {
         {.cause = "The instance is starting, which can wait for the source's open transactions.",
          .fix = "Wait, or end any transactions that its log names.",
          .is_warning = true});
-  } else if (state == "running" && status.at("tables").empty()) {
+  } else if (state == "running" && std::ranges::all_of(status.at("tables"), is_dropped)) {
     findings.push_back({.cause = "No table matches source.tables.",
                         .fix = "Correct it. Names are case-sensitive.",
                         .is_warning = true});
@@ -62,7 +64,7 @@ void judge_tables(const Json& status, Findings& findings) {
   Findings behind;
   for (const Json& table : status.at("tables")) {
     const std::string state = text(table, "state");
-    if (state == "streaming" || state == "dropped") continue;
+    if (state == "streaming" || is_dropped(table)) continue;
     const std::string reason = text(table, "reason");
     const std::string fix = text(table, "fix");
     behind.push_back({.cause = std::format("{} is {}.{}{}{}", text(table, "name"), state,

@@ -103,6 +103,18 @@ def test_every_tool_says_that_nothing_runs_and_changes_nothing(pipeline: Pipelin
     assert everything() == before
 
 
+def test_a_pipeline_whose_tables_are_all_gone_is_not_healthy(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    instance = pipeline.stream()
+    pipeline.source.execute("drop table item")
+    instance.wait_table("public.item", "dropped")
+    [diagnosis] = answers(pipeline, DIAGNOSE)
+    assert (diagnosis["healthy"], diagnosis["findings"][0]["cause"]) == (
+        False,
+        "No table matches source.tables.",
+    )
+
+
 def test_diagnose_finds_the_gap_that_stopped_a_run(pipeline: Pipeline) -> None:
     pipeline.source.execute(ITEM)
     pipeline.sync()
