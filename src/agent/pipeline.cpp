@@ -130,6 +130,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
     if (writer->is_new()) admit_new_pipeline(group.token());
     state = writer->open();
     crash_point(Step::state_opened);
+    require_no_mistyped_table(source_, settings_.tables, state, group.token());
     spares_log_ = starts_anew(state) && settings_.keeps_history && !has_found_gap_ &&
                   std::ranges::any_of(state.tables, [](const auto& record) { return record.copies > 0; });
     if (starts_anew(state) && !spares_log_) {
@@ -138,6 +139,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
       state.checkpoint = {};
     }
     capture = source_.open(state, group.token());
+    writer->meet({.database_identity = capture->database_identity(), .tables = settings_.tables});
   });
   group.throw_if_stopped();
 
@@ -247,18 +249,38 @@ void Pipeline::admit_new_pipeline(const std::stop_token& stop) {
     throw Error(ErrorKind::needs_operator, "The pipeline was not started, and nothing was created.",
                 "Mend the errors above. `twincommit check --fix` runs the statements that they give.");
   }
-  if (adopts_leftovers_) source_.drop(/*evict=*/false);
+  if (adopts_leftovers_) source_.drop(std::nullopt);
   is_unborn_ = true;
 }
 
 void Pipeline::undo_start() noexcept {
   try {
     // A standby may have taken over, and got further.
-    const std::optional<PipelineState> state = target_.load({});
-    if (state && state->checkpoint.resume.empty()) drop();
+    const auto is_unborn = [&] {
+      const std::optional<PipelineState> state = target_.load({});
+      return state && state->checkpoint.resume.empty();
+    };
+    if (!is_unborn()) return;
+    const std::unique_ptr<Writer> writer = acquire_to_drop();
+    if (is_unborn()) remove(*writer, Checkpoint());
   } catch (const std::exception& error) {
     log::warning(std::format("What the failed start created could not be removed. {}", error.what()),
                  {.fix = "Run again, or run `twincommit drop --yes`."});
+  }
+}
+
+void Pipeline::admit_resync(const PipelineState& state, std::span<const TableName> tables,
+                            const std::stop_token& stop) {
+  source_.require_new_start(state.checkpoint);
+  if (state.is_owned || starts_anew(state)) return;
+  PipelineState requested = state;
+  for (TableRecord& record : requested.tables) {
+    if (tables.empty() || std::ranges::contains(tables, record.name)) ++record.resyncs_requested;
+  }
+  if (!starts_anew(requested)) return;
+  // Once the request is stored, any source would do. So this one must answer, and only --all may pass a gap.
+  for (const Finding& finding : source_.check(state, stop).findings) {
+    if (finding.is_gap && !tables.empty()) throw Gap(finding.cause, finding.fix);
   }
 }
 
@@ -275,8 +297,7 @@ std::vector<TableRecord> Pipeline::resync(std::span<const TableName> tables, con
   };
 
   adopts_leftovers_ = tables.empty();
-  if (const std::optional<PipelineState> state = target_.load(stop))
-    source_.require_new_start(state->checkpoint);
+  if (const std::optional<PipelineState> state = target_.load(stop)) admit_resync(*state, tables, stop);
   const auto names =
       named_records() | std::views::transform(&TableRecord::name) | std::ranges::to<std::vector>();
   if (!names.empty()) target_.request_resync(names);
@@ -308,17 +329,26 @@ std::optional<Findings> Pipeline::maintain(const std::stop_token& stop) {
   return target_.maintenance_outcome(ticket).value_or(Findings());
 }
 
-void Pipeline::drop() {
+std::optional<Finding> Pipeline::drop(bool force) {
+  const std::unique_ptr<Writer> writer = acquire_to_drop();
+  return remove(*writer, target_.load({}).transform([&](const PipelineState& state) {
+    return force ? Checkpoint() : state.checkpoint;
+  }));
+}
+
+std::unique_ptr<Writer> Pipeline::acquire_to_drop() {
   Interval patience(kGraceForDeadOwner);
-  const std::unique_ptr<Writer> writer = wait_for_ownership([&] { return patience.due(); }, {});
-  if (!writer) {
-    throw Error(ErrorKind::needs_operator, std::format("The pipeline {} is running.", settings_.pipeline),
-                "Stop it and its standbys first.");
-  }
+  if (auto writer = wait_for_ownership([&] { return patience.due(); }, {})) return writer;
+  throw Error(ErrorKind::needs_operator, std::format("The pipeline {} is running.", settings_.pipeline),
+              "Stop it and its standbys first.");
+}
+
+std::optional<Finding> Pipeline::remove(Writer& writer, const std::optional<Checkpoint>& stored) {
   // The source first: with the state still there, a drop that was cut short can be run again.
-  source_.drop(/*evict=*/target_.load({}).has_value());
+  std::optional<Finding> kept = source_.drop(stored);
   crash_point(Step::source_dropped);
-  writer->drop();
+  writer.drop();
+  return kept;
 }
 
 }  // namespace tc

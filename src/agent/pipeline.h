@@ -32,7 +32,8 @@ class Pipeline {
   /// runs. Returns what failed, or nothing if the target has no maintenance.
   [[nodiscard]] std::optional<Findings> maintain(const std::stop_token& stop);
   /// Removes what the pipeline has put in the source, and its state. Throws while an instance runs.
-  void drop();
+  /// Returns why something stays in the source. With `force` it does not ask whose that is.
+  [[nodiscard]] std::optional<Finding> drop(bool force);
 
  private:
   /// Says that a standby need wait no longer.
@@ -44,7 +45,11 @@ class Pipeline {
                                                            const std::stop_token& stop);
   void show_failure(const Error& error);
   void admit_new_pipeline(const std::stop_token& stop);
+  void admit_resync(const PipelineState& state, std::span<const TableName> tables,
+                    const std::stop_token& stop);
   void undo_start() noexcept;
+  [[nodiscard]] std::unique_ptr<Writer> acquire_to_drop();
+  std::optional<Finding> remove(Writer& writer, const std::optional<Checkpoint>& stored);
 
   Source& source_;
   Target& target_;

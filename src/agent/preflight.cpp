@@ -1,6 +1,8 @@
 #include "agent/preflight.h"
 
 #include <algorithm>
+#include <format>
+#include <ranges>
 
 #include "io/spill_file.h"
 
@@ -15,7 +17,7 @@ Preflight preflight(Source& source, Target& target, const Settings& settings,
                     const std::optional<PipelineState>& stored, const std::stop_token& stop) {
   SourceReport report = source.check(stored, stop);
   Preflight result{.source = std::move(report.findings), .tables = report.tables.size()};
-  TargetCheck request{.source_database_identity = report.database_identity, .source_filter = settings.tables};
+  TargetCheck request{.source = {.database_identity = report.database_identity, .tables = settings.tables}};
   for (const SourceTable& table : report.tables) {
     if (table.problem) result.source.push_back(*table.problem);
     request.tables.push_back(table.schema);
@@ -28,6 +30,25 @@ Preflight preflight(Source& source, Target& target, const Settings& settings,
     result.target.push_back(Finding::of(error));
   }
   return result;
+}
+
+void require_no_mistyped_table(Source& source, const TableFilter& filter, const PipelineState& stored,
+                               const std::stop_token& stop) {
+  const auto leaving = std::ranges::find_if(stored.tables, [&](const TableRecord& record) {
+    return record.state != TableState::dropped && !filter.includes(record.name) &&
+           !filter.excludes(record.name);
+  });
+  if (leaving == stored.tables.end()) return;
+  const std::vector<TableName> names{std::from_range,
+                                     stored.tables | std::views::transform(&TableRecord::name)};
+  const Findings unknown = unmatched_patterns(filter, names);
+  if (unknown.empty()) return;
+  for (const Finding& finding : source.check(stored, stop).findings) {
+    if (!std::ranges::contains(unknown, finding.cause, &Finding::cause)) continue;
+    throw Error(ErrorKind::needs_operator,
+                std::format("{} And {} is no longer chosen.", finding.cause, leaving->name.text()),
+                finding.fix + " If that table is to go, add it to source.exclude.");
+  }
 }
 
 Error not_started(const Settings& settings) {

@@ -22,6 +22,10 @@ struct Preflight {
 [[nodiscard]] Preflight preflight(Source& source, Target& target, const Settings& settings,
                                   const std::optional<PipelineState>& stored, const std::stop_token& stop);
 
+/// Throws if `filter` gives up a table of the pipeline, and has a pattern that has never matched one.
+void require_no_mistyped_table(Source& source, const TableFilter& filter, const PipelineState& stored,
+                               const std::stop_token& stop);
+
 /// For a command that needs what a first run stores.
 [[nodiscard]] Error not_started(const Settings& settings);
 

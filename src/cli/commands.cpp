@@ -116,6 +116,7 @@ std::vector<TableName> resolve(const std::vector<std::string>& patterns,
   for (const std::string& pattern : patterns) {
     const std::size_t before = names.size();
     for (const TableRecord& record : known) {
+      if (record.state == TableState::dropped && has_wildcard(pattern)) continue;
       if (matches(pattern, record.name)) names.push_back(record.name);
     }
     if (names.size() == before) {
@@ -133,21 +134,26 @@ void repair_tables(const Config& config, Assembly& parts, std::vector<Verdict>& 
   const std::vector<TableRecord> failed = parts.pipeline.resync(
       differing | std::views::transform(&Verdict::table) | std::ranges::to<std::vector>(), stop);
   report_left_behind(failed);
-  for (Verdict& verdict : differing) {
-    verdict.is_repaired = !std::ranges::contains(failed, verdict.table, &TableRecord::name);
-    // In append mode a copy only adds files.
-    if (!verdict.is_repaired || verdict.reason.empty() || !config.settings.keeps_history) continue;
-    const std::string name = verdict.table.text();
-    for (const Verdict& again : verify(
-             *parts.source, *parts.target, config.settings, {.include = {name}}, [](const Verdict&) {},
-             stop)) {
-      if (again.table != verdict.table || again.result == Verdict::Result::equal) continue;
-      verdict.is_repaired = false;
-      log::error(std::format("A new copy does not mend {}. {}", name, again.reason),
-                 {.table = name,
-                  .fix = "Restore that file. Or move the table's folder away, and with it its history, and "
-                         "resync it."});
-    }
+  TableFilter copied;
+  for (const Verdict& verdict : differing) {
+    if (!std::ranges::contains(failed, verdict.table, &TableRecord::name))
+      copied.include.push_back(verdict.table.text());
+  }
+  if (copied.include.empty()) return;
+  // In append mode a copy only adds files, and the instance that made it may have other settings.
+  for (const Verdict& again :
+       verify(*parts.source, *parts.target, config.settings, copied, [](const Verdict&) {}, stop)) {
+    const auto first = std::ranges::find(differing, again.table, &Verdict::table);
+    if (first == differing.end()) continue;
+    first->is_repaired = again.result == Verdict::Result::equal;
+    if (first->is_repaired) continue;
+    log::error(std::format("A new copy does not mend {}. {}", again.table.text(),
+                           again.reason.empty() ? "Its rows still differ." : again.reason),
+               {.table = again.table.text(),
+                .fix = config.settings.keeps_history ? "Restore its files. Or move the table's folder away, "
+                                                       "and with it its history, and resync it."
+                                                     : "See that a running instance has this configuration, "
+                                                       "and that nothing else writes to the table."});
   }
 }
 
@@ -253,6 +259,10 @@ int verify_command(const Config& config, const std::vector<std::string>& tables,
   std::vector<Verdict> verdicts =
       verify(*parts.source, *parts.target, config.settings, {.include = tables}, show, stop);
 
+  if (verdicts.empty()) {
+    throw Error(ErrorKind::needs_operator, "There is no table to compare: none of the source's is chosen.",
+                "Correct source.tables. `twincommit status` lists those that the pipeline has had.");
+  }
   const bool differs = std::ranges::contains(verdicts, Result::differs, &Verdict::result);
   if (repair && differs) repair_tables(config, parts, verdicts, stop);
   const auto equal = std::ranges::count(verdicts, Result::equal, &Verdict::result);
@@ -280,7 +290,7 @@ int dictionary_command(const Config& config) {
                 "Give `type: oracle` and source.url.");
   }
   std::println("{}", oracle::export_dictionary(*source));
-  return std::fflush(stdout) == 0 ? kDone : kFailed;
+  return kDone;
 }
 
 int maintain_command(const Config& config) {
@@ -296,8 +306,11 @@ int maintain_command(const Config& config) {
   return kDone;
 }
 
-int drop_command(const Config& config) {
-  Assembly(config).pipeline.drop();
+int drop_command(const Config& config, bool force) {
+  if (const std::optional<Finding> kept = Assembly(config).pipeline.drop(force)) {
+    log::error("The pipeline's state is gone from the target. " + kept->cause, {.fix = kept->fix});
+    return kFailed;
+  }
   std::println("The pipeline {} is gone from {}the target. Replicated tables stay.", config.settings.pipeline,
                std::holds_alternative<pgsource::Options>(config.source) ? "the source and " : "");
   return kDone;

@@ -25,6 +25,6 @@ int verify_command(const Config& config, const std::vector<std::string>& tables,
 int changes_command(const Config& config);
 int dictionary_command(const Config& config);
 int maintain_command(const Config& config);
-int drop_command(const Config& config);
+int drop_command(const Config& config, bool force);
 
 }  // namespace tc

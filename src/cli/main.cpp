@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <format>
+#include <iostream>
 #include <print>
 
 #include "cli/commands.h"
@@ -24,6 +25,7 @@ struct Arguments {
   bool json = false;
   bool all = false;
   bool yes = false;
+  bool force = false;
   bool repair = false;
   std::vector<std::string> tables;
   tc::InitOptions init;
@@ -106,10 +108,11 @@ void declare(CLI::App& app, Arguments& arguments) {
           {"dictionary -c server.yaml > dictionary.json"});
   command("maintain", "Compact lake tables and expire their old snapshots now, and wait for that",
           {"maintain"});
-  command("drop",
-          "Remove the pipeline's state, and any slot and publication of its own; replicated tables stay",
-          {"drop --yes"})
-      ->add_flag("--yes", arguments.yes, "Confirm it");
+  CLI::App* drop = command(
+      "drop", "Remove the pipeline's state, and any slot and publication of its own; replicated tables stay",
+      {"drop --yes"});
+  drop->add_flag("--yes", arguments.yes, "Confirm it");
+  drop->add_flag("--force", arguments.force, "Also if the source or its slot is no longer this pipeline's");
   command("mcp", "Serve read-only Model Context Protocol tools on stdio",
           {"mcp -c /etc/twincommit/shop.yaml"});
   command("schema", "Print the JSON Schema of the configuration, for editors",
@@ -147,7 +150,7 @@ int dispatch(const CLI::App& app, const Arguments& arguments) {
   if (command == "resync") return tc::resync_command(config, arguments.tables, shows_progress);
   if (command == "mcp") return tc::mcp_command(config);
   if (command == "maintain") return tc::maintain_command(config);
-  if (command == "drop") return tc::drop_command(config);
+  if (command == "drop") return tc::drop_command(config, arguments.force);
   if (!shows_progress) tc::log::set_format(tc::log::Format::json);
   return tc::run_command(config, arguments.once, shows_progress);
 }
@@ -181,7 +184,12 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw tc::Error(tc::ErrorKind::usage, error.what(), "See `twincommit --help`.");
   }
-  return dispatch(app, arguments);
+  const int status = dispatch(app, arguments);
+  if (status == tc::kDone && (!std::cout.flush() || std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+    throw tc::Error(tc::ErrorKind::needs_operator, "The output could not be written.",
+                    "Make room for it, or read it to its end.");
+  }
+  return status;
 }
 
 }  // namespace

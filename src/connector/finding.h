@@ -15,8 +15,11 @@ struct Finding {
   std::vector<std::string> statements;
   /// A warning does not keep a pipeline from starting.
   bool is_warning = false;
+  bool is_gap = false;
 
-  [[nodiscard]] static Finding of(const Error& error) { return {.cause = error.what(), .fix = error.fix()}; }
+  [[nodiscard]] static Finding of(const Error& error) {
+    return {.cause = error.what(), .fix = error.fix(), .is_gap = dynamic_cast<const Gap*>(&error) != nullptr};
+  }
 
   /// The fix with its statements.
   [[nodiscard]] std::string full_fix() const {

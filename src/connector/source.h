@@ -124,6 +124,8 @@ class Capture {
 
   /// The checkpoint that it was opened with, or a first one, which must be stored before all else.
   [[nodiscard]] virtual Checkpoint start() const = 0;
+  /// As in a SourceReport.
+  [[nodiscard]] virtual std::string database_identity() { return {}; }
   /// Feeds `sink` with every commit after start(). Ends only by throwing.
   virtual void follow(LogSink& sink) = 0;
   /// Does the source's upkeep. To be called a few times a second, also while `follow` is held up.
@@ -184,8 +186,10 @@ class Source {
   [[nodiscard]] virtual LogGauges gauges(const Checkpoint& checkpoint) = 0;
   /// As the source's own tools write it.
   [[nodiscard]] virtual std::string describe(Position position) const = 0;
-  /// Removes what `open` created. Unless `evict` is set, it refuses while another process reads the log.
-  virtual void drop(bool evict) = 0;
+  /// Removes what `open` created, or returns why that stays: another pipeline may have taken it over. Without
+  /// a checkpoint, it refuses while another process reads the log. With one of another source, it refuses
+  /// too.
+  virtual std::optional<Finding> drop(const std::optional<Checkpoint>& /*stored*/) { return std::nullopt; }
 };
 
 }  // namespace tc

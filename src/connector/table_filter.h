@@ -19,6 +19,7 @@ struct TableFilter {
 
   [[nodiscard]] bool includes(const TableName& name) const;
   [[nodiscard]] bool excludes(const TableName& name) const;
+  [[nodiscard]] bool chooses(const TableName& name) const { return includes(name) && !excludes(name); }
   /// Whether `include` has this table by its own name, with no wildcard.
   [[nodiscard]] bool names(const TableName& name) const;
 };

@@ -52,6 +52,12 @@ class Copy {
   virtual void publish(const TableRecord& record) = 0;
 };
 
+/// Tells whether the source would read back what the target writes.
+struct SourceScope {
+  std::string database_identity;
+  TableFilter tables;
+};
+
 struct TableRun {
   SchemaPtr schema;
   std::string_view records;
@@ -71,6 +77,8 @@ class Writer {
   [[nodiscard]] virtual bool is_new() = 0;
   /// Makes sure that earlier owners can commit nothing more, then reads the state, creating it if need be.
   [[nodiscard]] virtual PipelineState open() = 0;
+  /// Before the first copy.
+  virtual void meet(const SourceScope& /*source*/) {}
   /// The source starts anew, and its positions say nothing about earlier ones.
   virtual void forget_positions() {}
   /// Why a table that was streaming needs a new copy, such as that it is gone. Empty if it does not.
@@ -134,9 +142,7 @@ class Inspector {
 struct TargetCheck {
   /// The tables that are to be written.
   std::vector<SchemaPtr> tables;
-  /// Tell whether the source would read back what the target writes.
-  std::string source_database_identity;
-  TableFilter source_filter;
+  SourceScope source;
 };
 
 class Target {

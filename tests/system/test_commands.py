@@ -7,14 +7,17 @@ import re
 import select
 import signal
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.system.support.bank import audit, open_bank, transfers, wait_for_new_transfers
 from tests.system.support.instance import tables_of
 from tests.system.support.pipeline import Pipeline
-from tests.system.support.tables import BIG, ITEM, big_rows
+from tests.system.support.tables import BIG, ITEM, OTHER, big_rows
 from tests.system.support.waiting import wait_until
+from tools.servers import BINARY
 
 
 def test_status_asks_the_running_instance(pipeline: Pipeline) -> None:
@@ -145,3 +148,24 @@ def test_drop_refuses_while_an_instance_runs(pipeline: Pipeline) -> None:
     pipeline.command("drop", "--yes").assert_refused("running")
     pipeline.source.execute("insert into item values (4)")
     pipeline.wait_equal(instance)
+
+
+def test_a_pattern_resyncs_no_dropped_table(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + OTHER)
+    pipeline.sync()
+    pipeline.source.execute("drop table other")
+    pipeline.once().assert_done()
+    pipeline.command("resync", "public.*").assert_done()
+    assert tables_of(pipeline.status())["public.item"]["copies"] == 2
+
+
+@pytest.mark.parametrize("words", [("verify",), ("status", "--json")])
+def test_output_that_cannot_be_written_fails_its_command(pipeline: Pipeline, words: tuple[str, ...]) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    with Path("/dev/full").open("w") as full:
+        command = [BINARY, *words, "-c", pipeline.write_config()]
+        done = subprocess.run(
+            command, stdout=full, stderr=subprocess.PIPE, env=pipeline.environment, check=False
+        )
+    assert (done.returncode, b"could not be written" in done.stderr) == (1, True)

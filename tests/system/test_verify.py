@@ -581,3 +581,34 @@ def test_a_repair_that_cannot_mend_a_log_says_so(lab: Lab) -> None:
     apply(lake, ITEM)
     data_files(lake.folder("item"))[0].unlink()
     assert not verify(lake, "--repair", code=1)["public.item"]["repaired"]
+
+
+def test_a_copy_whose_schema_is_gone_is_repaired(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + "create schema sales; create table sales.sale (id int primary key)")
+    pipeline.sync()
+    pipeline.target.execute("drop schema sales cascade")
+    pipeline.command("verify", "--repair").assert_done()
+    pipeline.assert_equal()
+
+
+def test_a_row_that_outlasts_the_new_copy_of_a_log_fails_the_repair(lab: Lab) -> None:
+    lake = lab.lake(Kind.APPEND)
+    lake.source.execute(MANY_ITEMS)
+    lake.once().assert_done()
+    tamper(lake, "item", {"id": 1}, {"note": "foreign", "_tc_seq": 10**9})
+    lake.command("verify", "--repair").assert_refused("A new copy does not mend public.item")
+
+
+def test_a_copy_by_an_instance_with_other_settings_is_no_repair(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.stream()
+    pipeline.config["target"]["table"] = "public.{table}_copy"
+    pipeline.command("verify", "--repair").assert_refused("A new copy does not mend public.item")
+
+
+def test_verify_fails_when_no_table_is_left_to_compare(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.config["source"]["tables"] = ["public.*"]
+    pipeline.sync()
+    pipeline.source.execute("alter schema public rename to shop")
+    pipeline.command("verify").assert_refused("no table to compare")

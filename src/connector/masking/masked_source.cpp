@@ -157,6 +157,7 @@ class MaskedCapture final : public Capture {
       : inner_(std::move(inner)), masking_(std::move(masker), /*keeps_former=*/false) {}
 
   [[nodiscard]] Checkpoint start() const override { return inner_->start(); }
+  [[nodiscard]] std::string database_identity() override { return inner_->database_identity(); }
   LogGauges tend() override { return inner_->tend(); }
   [[nodiscard]] Position head() override { return inner_->head(); }
   void acknowledge(Position durable, Position applied) override { inner_->acknowledge(durable, applied); }
@@ -189,7 +190,9 @@ class MaskedSource final : public Source {
   void execute(const std::string& statement) override { inner_->execute(statement); }
   [[nodiscard]] LogGauges gauges(const Checkpoint& checkpoint) override { return inner_->gauges(checkpoint); }
   [[nodiscard]] std::string describe(Position position) const override { return inner_->describe(position); }
-  void drop(bool evict) override { inner_->drop(evict); }
+  std::optional<Finding> drop(const std::optional<Checkpoint>& stored) override {
+    return inner_->drop(stored);
+  }
   [[nodiscard]] bool gives_past_schemas() const override { return inner_->gives_past_schemas(); }
   void require_new_start(const Checkpoint& checkpoint) override { inner_->require_new_start(checkpoint); }
 
@@ -232,6 +235,7 @@ class MaskedSource final : public Source {
   std::unique_ptr<Capture> masked(bool is_owner, PipelineState state, std::stop_token stop) {
     Masker masker(rules_);
     recall(state, masker);
+    if (is_owner) require_tables_of_new_rules(state, masker, stop);
     if (masker.may_hide()) prepare_to_hide(masker);
     std::unique_ptr<Capture> capture =
         is_owner ? inner_->open(state, std::move(stop)) : inner_->observe(state, std::move(stop));
@@ -240,6 +244,20 @@ class MaskedSource final : public Source {
     if (is_owner && !gives_past_schemas() && masker.has_lost_rule())
       masker.hide_dropped_until(capture->head());
     return std::make_unique<MaskedCapture>(std::move(capture), std::move(masker));
+  }
+
+  /// A mistyped name would let the column through. A new pipeline has been checked.
+  void require_tables_of_new_rules(const PipelineState& state, const Masker& masker,
+                                   const std::stop_token& stop) {
+    if (state.tables.empty() && state.checkpoint.resume.empty()) return;
+    std::vector<TableName> names{std::from_range, state.tables | std::views::transform(&TableRecord::name)};
+    if (!masker.stray_rule(names)) return;
+    const std::vector<SourceTable> tables = inner_->check(state, stop).tables;
+    // The start itself tells what keeps a source from showing any.
+    if (tables.empty()) return;
+    for (const SourceTable& table : tables) names.push_back(table.schema->name);
+    if (const std::optional<Finding> stray = masker.stray_rule(names))
+      throw Error(ErrorKind::needs_operator, stray->cause, stray->fix);
   }
 
   void prepare_to_hide(const Masker& masker) {

@@ -14,6 +14,13 @@ bool names_table(const ColumnRule& rule, const TableName& table) {
   return matches(rule.pattern.substr(0, rule.pattern.rfind('.')), table);
 }
 
+Finding without_table(const ColumnRule& rule) {
+  return {
+      .cause = std::format("The entry {} of source.columns names no table that is replicated.", rule.pattern),
+      .fix = "Correct or remove it. For a table that is yet to come, put a * in its name.",
+      .is_warning = has_wildcard(rule.pattern)};
+}
+
 }  // namespace
 
 void Masker::recall(TableRecord& record, Position checkpoint) {
@@ -290,8 +297,7 @@ std::optional<Finding> Masker::mistyped_rule(const SourceTable& table) const {
   for (const ColumnRule& rule : rules_.rules) {
     const auto is_its = [&](const Column& column) { return rule.names(schema.name, column.name); };
     if (has_wildcard(rule.pattern) || !names_table(rule, schema.name) ||
-        std::ranges::contains(memories_.at(table.identity).matched | std::views::values, rule.pattern) ||
-        std::ranges::any_of(schema.columns, is_its)) {
+        memories_.at(table.identity).has_rule(rule.pattern) || std::ranges::any_of(schema.columns, is_its)) {
       continue;
     }
     return Finding{.cause = std::format("The entry {} of source.columns names no column of {}.", rule.pattern,
@@ -307,9 +313,7 @@ Findings Masker::unused_rules() const {
   Findings findings;
   for (const ColumnRule& rule : rules_.rules) {
     const auto is_for = [&](const TableName& table) { return names_table(rule, table); };
-    const auto has_it = [&](const MaskMemory& memory) {
-      return std::ranges::contains(memory.matched | std::views::values, rule.pattern);
-    };
+    const auto has_it = [&](const MaskMemory& memory) { return memory.has_rule(rule.pattern); };
     if (std::ranges::any_of(memories_ | std::views::values, has_it)) continue;
     if (std::ranges::any_of(masks_ | std::views::keys, is_for)) {
       // Without any *, the table has the problem.
@@ -327,13 +331,20 @@ Findings Masker::unused_rules() const {
            .is_warning = true});
       continue;
     }
-    findings.push_back(
-        {.cause =
-             std::format("The entry {} of source.columns names no table that is replicated.", rule.pattern),
-         .fix = "Correct or remove it. For a table that is yet to come, put a * in its name.",
-         .is_warning = has_wildcard(rule.pattern)});
+    findings.push_back(without_table(rule));
   }
   return findings;
+}
+
+std::optional<Finding> Masker::stray_rule(std::span<const TableName> tables) const {
+  for (const ColumnRule& rule : rules_.rules) {
+    const auto is_for = [&](const TableName& table) { return names_table(rule, table); };
+    const auto has_it = [&](const StoredMaskMemory& stored) { return stored.memory.has_rule(rule.pattern); };
+    if (!has_wildcard(rule.pattern) && std::ranges::none_of(recalled_, has_it) &&
+        std::ranges::none_of(tables, is_for))
+      return without_table(rule);
+  }
+  return std::nullopt;
 }
 
 }  // namespace tc

@@ -37,6 +37,9 @@ class Masker {
   [[nodiscard]] IsMasked is_masked() const;
   /// About the rules that have found no column.
   [[nodiscard]] Findings unused_rules() const;
+  /// Before the first masks: about a rule without a `*` that was not recalled, and names none of these
+  /// tables.
+  [[nodiscard]] std::optional<Finding> stray_rule(std::span<const TableName> tables) const;
 
  private:
   using Patterns = MaskMemory::Patterns;

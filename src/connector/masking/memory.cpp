@@ -1,5 +1,6 @@
 #include "connector/masking/memory.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -20,6 +21,10 @@ void MaskMemory::merge(MaskMemory other) {
   suspect_names.merge(other.suspect_names);
   hidden_until.merge(other.hidden_until);
   known_names.merge(other.known_names);
+}
+
+bool MaskMemory::has_rule(const std::string& pattern) const {
+  return std::ranges::contains(matched | std::views::values, pattern);
 }
 
 void StoredMaskMemory::append_to(std::string& lineage) const {

@@ -46,6 +46,7 @@ struct MaskMemory {
 
   /// With that of the same table, as it was stored under another name.
   void merge(MaskMemory other);
+  [[nodiscard]] bool has_rule(const std::string& pattern) const;
   [[nodiscard]] bool is_empty() const { return matched.empty() && ever_matched.empty() && suspects.empty(); }
 };
 

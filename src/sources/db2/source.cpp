@@ -29,7 +29,6 @@ class Db2Source final : public Source {
 
   LogGauges gauges(const Checkpoint& /*checkpoint*/) override { return {}; }
   [[nodiscard]] std::string describe(Position position) const override { return Lri::of(position).text(); }
-  void drop(bool /*evict*/) override {}
 
  private:
   Options options_;

@@ -50,7 +50,6 @@ class OracleSource final : public Source {
     return std::format("{}:{}.{}.{}.{}", scn_of(position), position.low >> 32U, position.low & UINT32_MAX,
                        position.tie >> 32U, position.tie & UINT32_MAX);
   }
-  void drop(bool /*evict*/) override {}
 
  private:
   [[nodiscard]] bool is_live() const { return options_.files.empty(); }

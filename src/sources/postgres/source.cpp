@@ -22,17 +22,13 @@ class PostgresSource final : public Source {
       const Catalog catalog = CatalogReader(options_, read_charset(connection)).read(connection);
       const Slot slot(connection, options_.pipeline);
       const std::optional<Slot::State> slot_state = slot.state(connection);
-      SourceReport report{
-          .findings = check_server(connection, options_, catalog, !slot_state),
-          .database_identity =
-              connection.run(std::format("SELECT {} AS id", pg::kDatabaseIdentity)).front().text("id")};
+      SourceReport report{.findings = check_server(connection, options_, catalog, !slot_state),
+                          .database_identity = database_identity(connection)};
       std::string database;
       if (std::ranges::all_of(report.findings, &Finding::is_warning)) {
         try {
           Walsender walsender(options_.endpoint, stop);
-          if (stored)
-            database =
-                Resume{.system = walsender.identify().identifier, .database = slot.database()}.source();
+          if (stored) database = source_of(slot, walsender);
           if (stored && !stored->checkpoint.resume.empty()) {
             slot.require_no_gap(connection, walsender, *stored, /*may_be_ahead=*/stored->is_owned);
             require_same_publication(options_, catalog.publication,
@@ -80,10 +76,15 @@ class PostgresSource final : public Source {
 
   [[nodiscard]] std::string describe(Position position) const override { return lsn_text(lsn_of(position)); }
 
-  void drop(bool evict) override {
-    Control(options_.endpoint, {}).with([&](pg::Connection& connection) {
+  std::optional<Finding> drop(const std::optional<Checkpoint>& stored) override {
+    return Control(options_.endpoint, {}).with([&](pg::Connection& connection) -> std::optional<Finding> {
       const Slot slot(connection, options_.pipeline);
-      if (evict) slot.evict_user(connection);
+      if (stored && !stored->resume.empty()) {
+        const std::optional<Slot::State> state = slot.state(connection);
+        if (!state) require_same_database(slot, *stored);
+        if (state && state->confirmed > lsn_of(stored->position)) return taken_over(slot);
+      }
+      if (stored) slot.evict_user(connection);
       if (const auto state = slot.state(connection); state && state->user != 0) {
         throw Error(ErrorKind::needs_operator,
                     std::format("The replication slot {} is in use by process {} of the source.", slot.name(),
@@ -94,10 +95,31 @@ class PostgresSource final : public Source {
       crash_point(Step::slot_dropped);
       if (options_.publication != options_.own_publication())
         drop_publication(connection, options_.own_publication());
+      return std::nullopt;
     });
   }
 
  private:
+  [[nodiscard]] static std::string source_of(const Slot& slot, Walsender& walsender) {
+    return Resume{.system = walsender.identify().identifier, .database = slot.database()}.source();
+  }
+
+  void require_same_database(const Slot& slot, const Checkpoint& stored) const {
+    Walsender walsender(options_.endpoint, {});
+    if (source_of(slot, walsender) == Resume::parse(stored.resume).source()) return;
+    throw Error(ErrorKind::needs_operator,
+                "The source is another database than the one that this pipeline has copied, which may still "
+                "keep its log for it. Nothing was removed.",
+                "Correct source.url. If that database is gone, run `twincommit drop --yes --force`.");
+  }
+
+  [[nodiscard]] static Finding taken_over(const Slot& slot) {
+    return {.cause = std::format("The replication slot {} stays, as it is past the checkpoint: a pipeline of "
+                                 "the same name has taken it over, or the target was rolled back.",
+                                 slot.name()),
+            .fix = "If no other pipeline needs it, run `twincommit drop --yes` once more."};
+  }
+
   [[nodiscard]] static Finding not_ours(const std::string& object) {
     return {.cause =
                 std::format("The source already has the {}, but the target has no state for "

@@ -40,7 +40,6 @@ class SqlServerSource final : public Source {
     return is_live() || checkpoint.resume.empty() ? LogGauges() : gauge_files(options_, checkpoint);
   }
   [[nodiscard]] std::string describe(Position position) const override { return lsn_of(position).text(); }
-  void drop(bool /*evict*/) override {}
 
  private:
   [[nodiscard]] bool is_live() const { return options_.files.empty(); }

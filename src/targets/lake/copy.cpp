@@ -146,7 +146,7 @@ class LakeCopy final : public Copy {
 std::unique_ptr<Copy> begin_copy(LakeContext context, const SchemaPtr& schema, std::size_t parts, Stamp stamp,
                                  OnPublished on_published) {
   std::unique_ptr<TableLog> log = context.site.open_log(schema->name);
-  if (const auto refusal = refusal_of(*log, schema, stamp.pipeline, context.options)) {
+  if (const auto refusal = refusal_of(context.site.store(), *log, schema, stamp.pipeline, context.options)) {
     throw TableError(schema->name, refusal->cause, refusal->fix);
   }
   log->begin(stamp);

@@ -3,10 +3,26 @@
 #include <algorithm>
 #include <format>
 
-namespace tc::lake {
+#include "targets/lake/state.h"
 
-std::optional<Finding> refusal_of(const TableLog& log, const SchemaPtr& schema, std::int64_t pipeline,
-                                  const Options& options) {
+namespace tc::lake {
+namespace {
+
+/// Of one of those pipelines that keeps its state beside ours. Else empty.
+std::string name_of_neighbour(ObjectStore& store, std::span<const std::int64_t> pipelines, Options options) {
+  if (pipelines.empty()) return {};
+  for (const std::string& folder : store.list(options.shared_folder() + "_twincommit/")) {
+    if (!folder.ends_with('/')) continue;
+    options.pipeline = folder.substr(0, folder.size() - 1);
+    if (std::ranges::contains(pipelines, LakeState(store, options).pipeline)) return options.pipeline;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<Finding> refusal_of(ObjectStore& store, const TableLog& log, const SchemaPtr& schema,
+                                  std::int64_t pipeline, const Options& options) {
   const auto refuse = [&](std::string_view cause, std::string fix) {
     return Finding{.cause = std::format("Cannot write {} to {}: {}", schema->name.text(), log.url(), cause),
                    .fix = std::move(fix)};
@@ -18,9 +34,11 @@ std::optional<Finding> refusal_of(const TableLog& log, const SchemaPtr& schema, 
   if (log.folder().starts_with(options.shared_folder() + "_twincommit/"))
     return refuse("pipelines keep their state there.", "Change target.path.");
   if (const std::string obstacle = log.obstacle(); !obstacle.empty()) return refuse(obstacle, move_it);
-  const bool is_ours = log.stamp().value_or(Stamp{.pipeline = -1}).pipeline == pipeline;
-  if (!is_ours && !log.files().empty())
-    return refuse("that table holds rows, and is not this pipeline's.", move_it);
+  const std::optional<Stamp>& stamp = log.stamp();
+  if (stamp && stamp->pipeline == pipeline) return std::nullopt;
+  if (!log.files().empty()) return refuse("that table holds rows, and is not this pipeline's.", move_it);
+  const std::string owner = name_of_neighbour(store, log.pipelines(), options);
+  if (!owner.empty()) return refuse(std::format("that table is the pipeline {}'s.", owner), move_it);
   return std::nullopt;
 }
 

@@ -9,8 +9,9 @@
 namespace tc::lake {
 
 /// Why a copy of the table cannot go to `log`. `pipeline` is as in a Stamp.
-[[nodiscard]] std::optional<Finding> refusal_of(const TableLog& log, const SchemaPtr& schema,
-                                                std::int64_t pipeline, const Options& options);
+[[nodiscard]] std::optional<Finding> refusal_of(ObjectStore& store, const TableLog& log,
+                                                const SchemaPtr& schema, std::int64_t pipeline,
+                                                const Options& options);
 
 /// The name of a column whose values cannot be added to those that `log` has. Empty if there is none.
 [[nodiscard]] std::string misfit_column(const TableLog& log, const SchemaPtr& schema, const Options& options);

@@ -67,6 +67,10 @@ class TableLog {
   [[nodiscard]] std::string url() const { return store_.url(folder_); }
   [[nodiscard]] const std::map<std::string, DataFile>& files() const { return files_; }
   [[nodiscard]] const std::optional<Stamp>& stamp() const { return stamp_; }
+  /// The pipelines whose stamps it has, under whatever names.
+  [[nodiscard]] virtual std::vector<std::int64_t> pipelines() const {
+    return stamp_ ? std::vector{stamp_->pipeline} : std::vector<std::int64_t>();
+  }
   /// The stamp for a commit of that owner's that applies no change.
   [[nodiscard]] Stamp restamped(std::int64_t epoch) const;
   /// Whether it has been taken back to an earlier version since our last commit.

@@ -103,7 +103,8 @@ class LakeTarget final : public Target {
     for (const SchemaPtr& schema : tables) refusals.push_back(claims.claim(schema->name));
     side_by_side(refusals.size(), kRequestsAtOnce, [&](std::size_t at) {
       if (!refusals[at])
-        refusals[at] = refusal_of(*site.open_log(tables[at]->name), tables[at], pipeline, options_);
+        refusals[at] =
+            refusal_of(site.store(), *site.open_log(tables[at]->name), tables[at], pipeline, options_);
     });
     Findings findings;
     for (std::optional<Finding>& refusal : refusals) {

@@ -99,18 +99,12 @@ Findings check_target(pg::Connection& connection, const Options& options, const 
   }));
   if (!findings.empty() && findings.front().statements.empty()) return findings;
 
-  const bool is_source = server.front().text("identity") == request.source_database_identity;
-  const auto is_read_back = [&](const TableName& table) {
-    return is_source && request.source_filter.includes(table) && !request.source_filter.excludes(table);
-  };
+  const bool is_source = server.front().text("identity") == request.source.database_identity;
   // The source leaves the default state schema out by itself.
-  for (const char* table : {"pipelines", "tables"}) {
-    if (options.state_schema == Options().state_schema ||
-        !is_read_back({.schema = options.state_schema, .table = table}))
-      continue;
-    add(Finding{
-        .cause = "The target is the source's own database, and the pipeline would replicate its own state.",
-        .fix = std::format("Add {}.* to source.exclude.", options.state_schema)});
+  for (const char* name : {"pipelines", "tables"}) {
+    const TableName table{.schema = options.state_schema, .table = name};
+    if (is_source && options.state_schema != Options().state_schema && request.source.tables.chooses(table))
+      add(feedback(options, request.source.tables, table));
   }
   if (const std::string encoding = connection.server_encoding();
       encoding != "UTF8" && encoding != "SQL_ASCII") {
@@ -129,12 +123,9 @@ Findings check_target(pg::Connection& connection, const Options& options, const 
       add(Finding{.cause = std::format("Both {} and {} would go to {} in the target.", other->second.text(),
                                        schema->name.text(), destination.text()),
                   .fix = "Put both {schema} and {table} in target.table, or leave one of them out."});
-    } else if (is_read_back(destination)) {
-      add(Finding{
-          .cause =
-              std::format("The target is the source's own database, and {} would be both read and written.",
-                          destination.text()),
-          .fix = "Correct target.url, or have target.table name tables that source.tables does not match."});
+    } else if (auto loop =
+                   is_source ? feedback(options, request.source.tables, schema->name) : std::nullopt) {
+      add(std::move(loop));
     } else {
       tables.push_back({.name = destination, .schema = schema.get()});
     }

@@ -79,7 +79,9 @@ class PostgresView final : public TableView {
                       "LOCK TABLE {} IN ACCESS SHARE MODE",
                       pg::identifier(destination)));
     } catch (const pg::ServerError& error) {
-      if (error.sqlstate() == pg::sqlstate::kUndefinedTable) throw gone();
+      if (error.sqlstate() == pg::sqlstate::kUndefinedTable ||
+          error.sqlstate() == pg::sqlstate::kInvalidSchemaName)
+        throw gone();
       throw;
     }
     position_ = StateStore(options).position(*connection_);

@@ -17,7 +17,25 @@ std::vector<std::pair<std::size_t, std::string>> collated_key(const Schema& sche
   return key;
 }
 
+bool is_state_table(const Options& options, const TableName& table) {
+  return table.schema == options.state_schema && (table.table == "pipelines" || table.table == "tables");
+}
+
 }  // namespace
+
+std::optional<Finding> feedback(const Options& options, const TableFilter& chosen, const TableName& table) {
+  if (is_state_table(options, table)) {
+    return Finding{
+        .cause = "The target is the source's own database, and the pipeline would replicate its own state.",
+        .fix = std::format("Add {}.* to source.exclude.", options.state_schema)};
+  }
+  const TableName destination = options.destination(table);
+  if (!chosen.chooses(destination)) return std::nullopt;
+  return Finding{
+      .cause = std::format("The target is the source's own database, and {} would be both read and written.",
+                           destination.text()),
+      .fix = "Correct target.url, or have target.table name tables that source.tables does not match."};
+}
 
 Placement place(pg::Connection& connection, const Options& options, const Schema& schema,
                 const std::optional<TargetTable>& existing) {
@@ -30,8 +48,7 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
   if (destination.schema.size() > pg::kMaxNameBytes || destination.table.size() > pg::kMaxNameBytes) {
     return refuse("a name has more than 63 bytes.", "Shorten target.table.");
   }
-  if (destination.schema == options.state_schema &&
-      (destination.table == "pipelines" || destination.table == "tables")) {
+  if (is_state_table(options, destination)) {
     return refuse("the pipeline's state is kept there.", "Change target.table or target.state_schema.");
   }
   if (auto obstacle = obstacle_to_computing(connection, schema))
@@ -48,11 +65,13 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
                   "Detach that partition in the target, or change target.table.");
   }
   const std::optional<Claim> claim = store.claim_on(connection, existing->oid, schema.name);
-  if (claim && (claim->pipeline != options.pipeline || claim->source != schema.name)) {
+  const auto refuse_claimed = [&](const Claim& other) {
     return refuse(
-        std::format("that table is the pipeline {}'s copy of {}.", claim->pipeline, claim->source.text()),
+        std::format("that table is the pipeline {}'s copy of {}.", other.pipeline, other.source.text()),
         "Change target.table, or leave the table to one of the two.");
-  }
+  };
+  if (claim && (claim->pipeline != options.pipeline || claim->source != schema.name))
+    return refuse_claimed(*claim);
   // The index of a longer key would serve, but its other columns could not be null.
   const auto had_other_key = [&] {
     if (claim->definition.empty()) return false;
@@ -69,6 +88,8 @@ Placement place(pg::Connection& connection, const Options& options, const Schema
     return refuse("that table holds rows, and is not this pipeline's.",
                   "Empty, rename or drop it, or change target.table.");
   }
+  if (const auto other = claim ? std::nullopt : store.claim_elsewhere(connection, existing->oid))
+    return refuse_claimed(*other);
   if (existing->misfit) return {.refusal = existing->misfit};
   // An expression that we gave the target is right, however its release prints it.
   if (!existing->other_expression.empty() && !(claim && claim->created)) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "connector/table_filter.h"
 #include "targets/postgres/state_store.h"
 #include "targets/postgres/table.h"
 
@@ -24,6 +25,10 @@ struct Placement {
   bool created = true;
   std::optional<Finding> refusal;
 };
+
+/// For a target that is the source's own database: why a copy of `table` would feed itself.
+[[nodiscard]] std::optional<Finding> feedback(const Options& options, const TableFilter& chosen,
+                                              const TableName& table);
 
 /// Changes nothing. `existing` describes the schema's destination.
 [[nodiscard]] Placement place(pg::Connection& connection, const Options& options, const Schema& schema,

@@ -24,6 +24,13 @@ CREATE TABLE {1} (
   resyncs_requested bigint NOT NULL DEFAULT 0, relation regclass, created boolean NOT NULL DEFAULT false,
   PRIMARY KEY (pipeline, source_schema, source_table)))sql";
 
+constexpr std::string_view kSelectOtherStates = R"sql(
+SELECT c.oid::regclass AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relname = 'tables' AND relkind = 'r' AND NOT relrowsecurity AND nspname <> $1
+  AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+  AND ARRAY(SELECT attname || ' ' || atttypid::regtype FROM pg_attribute WHERE attrelid = c.oid)
+    @> '{pipeline text, source_schema text, source_table text, definition text, relation regclass, created boolean}')sql";
+
 constexpr std::string_view kSaveRecord = R"sql(
 INSERT INTO {} (pipeline, source_schema, source_table, state, reason, fix, copies, rows_copied, copied_at,
   definition, lineage, resyncs_served, last_change) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
@@ -234,6 +241,15 @@ std::optional<Claim> StateStore::claim_on(pg::Connection& connection, pg::Oid re
                                    "ORDER BY (pipeline, source_schema, source_table) <> ($2, $3, $4)",
                                    tables_),
                        {std::to_string(relation), options_.pipeline, source.schema, source.table}));
+}
+
+std::optional<Claim> StateStore::claim_elsewhere(pg::Connection& connection, pg::Oid relation) const {
+  const pg::Result others = connection.query(std::string(kSelectOtherStates), {options_.state_schema});
+  for (const pg::Tuple other : others.tuples()) {
+    const std::string sql = std::format("SELECT * FROM ONLY {} WHERE relation = $1::oid", other.text("name"));
+    if (auto claim = claim_of(connection.query(sql, {std::to_string(relation)}))) return claim;
+  }
+  return std::nullopt;
 }
 
 std::optional<Claim> StateStore::claim_on_relative(pg::Connection& connection, pg::Oid relation) const {

@@ -60,6 +60,8 @@ class StateStore {
   /// Of several, this pipeline's for `source`.
   [[nodiscard]] std::optional<Claim> claim_on(pg::Connection& connection, pg::Oid relation,
                                               const TableName& source) const;
+  /// Of a pipeline with another state schema, as far as our role may read that.
+  [[nodiscard]] std::optional<Claim> claim_elsewhere(pg::Connection& connection, pg::Oid relation) const;
   /// On one of its partitions, or on a table that it is a partition of.
   [[nodiscard]] std::optional<Claim> claim_on_relative(pg::Connection& connection, pg::Oid relation) const;
   /// For each source table, nothing unless its destination is this pipeline's copy of it.

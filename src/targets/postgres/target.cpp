@@ -67,11 +67,13 @@ class PostgresTarget final : public Target {
       sessions_.open_ahead(1);
     }
     lease->watch(stop);
-    const pg::Result lock = lease->run(
-        std::format("SELECT pg_try_advisory_lock({}) AS got, {}", lock_key(Lock::owner, options_), kTraits));
+    const pg::Result lock =
+        lease->run(std::format("SELECT pg_try_advisory_lock({}) AS got, {} AS identity, {}",
+                               lock_key(Lock::owner, options_), pg::kDatabaseIdentity, kTraits));
     if (lock.front().flag("got")) {
       const ServerTraits server{.most_locks = static_cast<std::size_t>(lock.front().number("most_locks")),
-                                .uses_lz4 = lock.front().flag("uses_lz4")};
+                                .uses_lz4 = lock.front().flag("uses_lz4"),
+                                .identity = lock.front().text("identity")};
       return make_writer(options_, sessions_, std::move(lease), server, stop);
     }
     sessions_.clear();

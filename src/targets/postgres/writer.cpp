@@ -8,6 +8,7 @@
 #include "targets/postgres/alter.h"
 #include "targets/postgres/copy.h"
 #include "targets/postgres/ddl.h"
+#include "targets/postgres/placement.h"
 #include "targets/postgres/session.h"
 #include "targets/postgres/table_writer.h"
 
@@ -26,7 +27,7 @@ class PostgresWriter final : public Writer {
                  ServerTraits server, std::stop_token stop)
       : options_(options),
         sessions_(sessions),
-        server_(server),
+        server_(std::move(server)),
         stop_(std::move(stop)),
         store_(options),
         lease_(std::move(lease)),
@@ -66,6 +67,10 @@ class PostgresWriter final : public Writer {
     copies_ = std::move(found.copies);
     has_state_ = true;
     return std::move(found.state);
+  }
+
+  void meet(const SourceScope& source) override {
+    if (source.database_identity == server_.identity) read_back_ = source.tables;
   }
 
   std::string lost_reason(const TableName& table) override {
@@ -131,6 +136,8 @@ class PostgresWriter final : public Writer {
 
   std::unique_ptr<Copy> begin_copy(const SchemaPtr& schema, std::size_t parts, Position /*after*/,
                                    std::stop_token stop) override {
+    if (const auto loop = read_back_ ? feedback(options_, *read_back_, schema->name) : std::nullopt)
+      throw TableError(schema->name, loop->cause, loop->fix);
     return pgtarget::begin_copy({.options = options_,
                                  .store = store_,
                                  .pool = pool_,
@@ -226,6 +233,8 @@ class PostgresWriter final : public Writer {
   const Options& options_;
   pg::Pool& sessions_;
   ServerTraits server_;
+  /// What the source reads, if it is this database.
+  std::optional<TableFilter> read_back_;
   std::stop_token stop_;
   StateStore store_;
 
@@ -252,7 +261,8 @@ class PostgresWriter final : public Writer {
 std::unique_ptr<Writer> make_writer(const Options& options, pg::Pool& sessions,
                                     std::unique_ptr<pg::Connection> lease, ServerTraits server,
                                     std::stop_token stop) {
-  return std::make_unique<PostgresWriter>(options, sessions, std::move(lease), server, std::move(stop));
+  return std::make_unique<PostgresWriter>(options, sessions, std::move(lease), std::move(server),
+                                          std::move(stop));
 }
 
 }  // namespace tc::pgtarget

@@ -12,6 +12,8 @@ struct ServerTraits {
   std::size_t most_locks = 0;
   /// For the large values of new tables. With pglz, most of the time of loading those goes on compression.
   bool uses_lz4 = false;
+  /// pg::kDatabaseIdentity
+  std::string identity;
 };
 
 /// `lease` holds the pipeline's owner lock. `sessions` gives those of `open_session`, and is cleared at the

@@ -202,7 +202,6 @@ class ScriptedSource final : public Source {
   void list_changes(LogSink& /*sink*/, std::stop_token /*stop*/) override {}
   LogGauges gauges(const Checkpoint& /*checkpoint*/) override { return {}; }
   [[nodiscard]] std::string describe(Position position) const override { return position.text(); }
-  void drop(bool /*evict*/) override {}
 
  private:
   History& history_;

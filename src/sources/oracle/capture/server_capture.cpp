@@ -222,7 +222,7 @@ SourceReport check_server(const Options& options, const std::optional<PipelineSt
         throw missing_log(place, "");
     }
   } catch (const Gap& gap) {
-    report.findings.push_back({.cause = gap.what(), .fix = gap.fix()});
+    report.findings.push_back(Finding::of(gap));
   }
   return report;
 }

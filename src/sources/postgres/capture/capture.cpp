@@ -47,6 +47,9 @@ class PostgresCapture final : public Capture {
   }
 
   [[nodiscard]] Checkpoint start() const override { return start_; }
+  [[nodiscard]] std::string database_identity() override {
+    return control_.with(pgsource::database_identity);
+  }
   void follow(LogSink& sink) override { follower_->follow(sink); }
   [[nodiscard]] Position head() override {
     if (role_ == Role::observer) catalog_->refresh(stop_);

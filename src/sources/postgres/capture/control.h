@@ -8,6 +8,10 @@
 
 namespace tc::pgsource {
 
+[[nodiscard]] inline std::string database_identity(pg::Connection& connection) {
+  return connection.run(std::format("SELECT {} AS id", pg::kDatabaseIdentity)).front().text("id");
+}
+
 /// The connection for short statements, shared between threads. Its locks time out.
 class Control {
  public:

@@ -157,7 +157,7 @@ SourceReport check_server(const Options& options, const std::optional<PipelineSt
       server->read_log(resume_at(stored->checkpoint, *server, facts).from,
                        [](Lsn, std::string_view) { return false; });
   } catch (const Gap& gap) {
-    findings.push_back({.cause = gap.what(), .fix = gap.fix()});
+    findings.push_back(Finding::of(gap));
   }
   const Checkpoint now = first_checkpoint(*server, facts);
   ServerLog log(*server, options.spill_dir);

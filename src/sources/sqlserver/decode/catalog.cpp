@@ -45,7 +45,7 @@ TablePtr Catalog::table(ObjectId object) {
   SchemaPtr& shared = schemas_[object][fingerprint(*table)];
   if (!shared) shared = numbered(*table->schema);
   table->schema = shared;
-  table->is_chosen = filter_.includes(table->name()) && !filter_.excludes(table->name());
+  table->is_chosen = filter_.chooses(table->name());
   return tables_[object] = std::make_shared<const Table>(std::move(*table));
 }
 

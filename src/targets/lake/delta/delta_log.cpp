@@ -23,12 +23,14 @@ constexpr std::array kPositionParts{"/position/1", "/position/2", "/position/3",
 constexpr std::size_t kPartDigits = 12;
 constexpr auto kTransactionRetention = "delta.setTransactionRetentionDuration";
 
+constexpr const char* kApplicationPrefix = "twincommit/";
+
 class DeltaLog final : public VersionedLog {
  public:
   DeltaLog(ObjectStore& store, const Options& options, std::string folder)
       : VersionedLog(store, std::move(folder)),
         options_(options),
-        application_("twincommit/" + options.pipeline),
+        application_(kApplicationPrefix + options.pipeline),
         log_(store, folder_) {
     // `_last_checkpoint` would spare the listing, but only that shows a commit to be missing.
     const LogListing listing = log_.list();
@@ -55,6 +57,15 @@ class DeltaLog final : public VersionedLog {
   }
 
   [[nodiscard]] std::vector<LakeColumn> columns() const override { return columns_; }
+
+  [[nodiscard]] std::vector<std::int64_t> pipelines() const override {
+    std::vector<std::int64_t> found;
+    for (const auto& [application, action] : snapshot_.transactions) {
+      if (application.starts_with(kApplicationPrefix) && application.ends_with("/id"))
+        found.push_back(action.at("version"));
+    }
+    return found;
+  }
 
   void bind(std::span<LakeColumn> columns) const override { map_columns(snapshot_, columns); }
 

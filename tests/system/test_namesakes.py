@@ -1,0 +1,88 @@
+"""Pipelines that meet under one name or in one table, and commands that are given another source."""
+
+import pytest
+
+from tests.system.support.lab import Lab
+from tests.system.support.lake import Kind
+from tests.system.support.pipeline import Pipeline
+from tests.system.support.tables import ITEM
+
+EMPTY = "create table item (id int primary key, note text)"
+
+
+def successor(lab: Lab, old: Pipeline) -> Pipeline:
+    old.source.execute(ITEM)
+    old.sync()
+    new = lab.lake(Kind.APPEND, old.source)
+    new.name = new.config["pipeline"] = old.name
+    new.command("resync", "--all").assert_done()
+    return new
+
+
+def test_drop_spares_the_slot_of_a_pipeline_that_took_over(lab: Lab, pipeline: Pipeline) -> None:
+    new = successor(lab, pipeline)
+    instance = new.stream()
+    pipeline.command("drop", "--yes").assert_refused("state is gone", "stays", "once more")
+    assert "schema twincommit" not in pipeline.target.objects()
+    pipeline.command("drop", "--yes").assert_refused("in use")
+    pipeline.source.execute("insert into item values (4)")
+    new.wait_equal(instance)
+    instance.stop()
+    pipeline.command("drop", "--yes").assert_done()
+    assert pipeline.source.slots() == pipeline.source.publications() == []
+
+
+def test_drop_with_another_source_removes_nothing_unless_forced(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    installed = pipeline.target.objects()
+    pipeline.config["source"]["url"] = lab.source().url
+    pipeline.command("drop", "--yes").assert_refused("another database", "--force")
+    assert pipeline.target.objects() == installed
+    pipeline.command("drop", "--yes", "--force").assert_done()
+    assert "schema twincommit" not in pipeline.target.objects()
+
+
+def test_the_only_table_is_not_resynced_from_another_database(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    other = lab.source()
+    other.execute(EMPTY)
+    pipeline.config["source"]["url"] = other.url
+    pipeline.command("resync", "public.item").assert_refused("another database")
+    pipeline.once().assert_refused("another database")
+    pipeline.assert_equal()
+
+
+def test_a_resync_that_reached_no_source_lets_no_later_run_pass_a_gap(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.config["source"]["url"] = pipeline.source.url.replace(pipeline.source.name, "none")
+    pipeline.command("resync", "--all").assert_refused("none")
+    other = lab.source()
+    other.execute(EMPTY)
+    pipeline.config["source"]["url"] = other.url
+    pipeline.once().assert_refused("another database")
+    pipeline.assert_equal()
+
+
+def test_an_empty_copy_is_refused_to_a_pipeline_of_another_state_schema(lab: Lab, pipeline: Pipeline) -> None:
+    second = lab.pipeline(target=pipeline.target)
+    second.config["target"]["state_schema"] = "second"
+    pipeline.source.execute(EMPTY)
+    second.source.execute(ITEM)
+    pipeline.sync()
+    second.once().assert_refused(f"the pipeline {pipeline.name}'s copy")
+    pipeline.command("drop", "--yes").assert_done()
+    second.sync()
+
+
+@pytest.mark.parametrize("kind", [Kind.MERGE, Kind.ICEBERG2_MERGE])
+def test_an_empty_lake_table_is_refused_to_another_pipeline(lab: Lab, kind: Kind) -> None:
+    first, second = lab.lake(kind), lab.lake(kind)
+    second.settings["root"] = str(first.root)
+    first.source.execute(EMPTY)
+    second.source.execute(ITEM)
+    first.sync()
+    second.once().assert_refused(f"the pipeline {first.name}'s")
+    first.assert_equal()
