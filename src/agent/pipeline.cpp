@@ -28,6 +28,14 @@ bool starts_anew(const PipelineState& state) {
   });
 }
 
+/// For all tables if none is named.
+PipelineState with_requests(PipelineState state, std::span<const TableName> tables) {
+  for (TableRecord& record : state.tables) {
+    if (tables.empty() || std::ranges::contains(tables, record.name)) ++record.resyncs_requested;
+  }
+  return state;
+}
+
 /// A source gives a commit every few seconds while its log is this far ahead, unless it is stuck.
 constexpr std::int64_t kStalledBytes = kMiB;
 
@@ -269,21 +277,6 @@ void Pipeline::undo_start() noexcept {
   }
 }
 
-void Pipeline::admit_resync(const PipelineState& state, std::span<const TableName> tables,
-                            const std::stop_token& stop) {
-  source_.require_new_start(state.checkpoint);
-  if (state.is_owned || starts_anew(state)) return;
-  PipelineState requested = state;
-  for (TableRecord& record : requested.tables) {
-    if (tables.empty() || std::ranges::contains(tables, record.name)) ++record.resyncs_requested;
-  }
-  if (!starts_anew(requested)) return;
-  // Once the request is stored, any source would do. So this one must answer, and only --all may pass a gap.
-  for (const Finding& finding : source_.check(state, stop).findings) {
-    if (finding.is_gap && !tables.empty()) throw Gap(finding.cause, finding.fix);
-  }
-}
-
 std::vector<TableRecord> Pipeline::resync(std::span<const TableName> tables, const std::stop_token& stop) {
   const auto named_records = [&] {
     std::vector<TableRecord> records = target_.load(stop).value_or(PipelineState()).tables;
@@ -297,7 +290,11 @@ std::vector<TableRecord> Pipeline::resync(std::span<const TableName> tables, con
   };
 
   adopts_leftovers_ = tables.empty();
-  if (const std::optional<PipelineState> state = target_.load(stop)) admit_resync(*state, tables, stop);
+  if (const std::optional<PipelineState> state = target_.load(stop)) {
+    source_.require_new_start(state->checkpoint);
+    if (!starts_anew(*state) && starts_anew(with_requests(*state, tables)))
+      require_source_for_new_start(source_, *state, /*passes_gap=*/tables.empty(), stop);
+  }
   const auto names =
       named_records() | std::views::transform(&TableRecord::name) | std::ranges::to<std::vector>();
   if (!names.empty()) target_.request_resync(names);

@@ -45,8 +45,6 @@ class Pipeline {
                                                            const std::stop_token& stop);
   void show_failure(const Error& error);
   void admit_new_pipeline(const std::stop_token& stop);
-  void admit_resync(const PipelineState& state, std::span<const TableName> tables,
-                    const std::stop_token& stop);
   void undo_start() noexcept;
   [[nodiscard]] std::unique_ptr<Writer> acquire_to_drop();
   std::optional<Finding> remove(Writer& writer, const std::optional<Checkpoint>& stored);

@@ -47,7 +47,26 @@ void require_no_mistyped_table(Source& source, const TableFilter& filter, const 
     if (!std::ranges::contains(unknown, finding.cause, &Finding::cause)) continue;
     throw Error(ErrorKind::needs_operator,
                 std::format("{} And {} is no longer chosen.", finding.cause, leaving->name.text()),
-                finding.fix + " If that table is to go, add it to source.exclude.");
+                finding.fix + " If both are meant, start once without that pattern.");
+  }
+}
+
+void require_source_for_new_start(Source& source, PipelineState stored, bool passes_gap,
+                                  const std::stop_token& stop) {
+  if (passes_gap && stored.is_owned) return;
+  if (passes_gap) stored.checkpoint = {};
+  try {
+    const SourceReport report = source.check(stored, stop);
+    for (const Finding& finding : report.findings) {
+      if (finding.is_gap) throw Gap(finding.cause, finding.fix);
+      if (!finding.is_warning && (!report.can_read_log || report.tables.empty()))
+        throw Error(ErrorKind::needs_operator, finding.cause, finding.full_fix());
+    }
+  } catch (const Gap&) {
+    if (!passes_gap) throw;
+  } catch (const Error&) {
+    // The instance that does the work may reach a source that this machine cannot.
+    if (!stored.is_owned) throw;
   }
 }
 

@@ -115,9 +115,13 @@ std::vector<TableName> resolve(const std::vector<std::string>& patterns,
   std::vector<TableName> names;
   for (const std::string& pattern : patterns) {
     const std::size_t before = names.size();
-    for (const TableRecord& record : known) {
-      if (record.state == TableState::dropped && has_wildcard(pattern)) continue;
-      if (matches(pattern, record.name)) names.push_back(record.name);
+    // Dropped tables count only if it matches no other.
+    for (const bool is_dropped : {false, true}) {
+      if (names.size() > before) break;
+      for (const TableRecord& record : known) {
+        if ((record.state == TableState::dropped) == is_dropped && matches(pattern, record.name))
+          names.push_back(record.name);
+      }
     }
     if (names.size() == before) {
       throw Error(ErrorKind::usage, std::format("The pipeline has no table {}.", pattern),

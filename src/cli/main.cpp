@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <cerrno>
 #include <csignal>
 #include <format>
-#include <iostream>
 #include <print>
 
 #include "cli/commands.h"
@@ -185,9 +185,9 @@ int run(int argc, char** argv) {
     throw tc::Error(tc::ErrorKind::usage, error.what(), "See `twincommit --help`.");
   }
   const int status = dispatch(app, arguments);
-  if (status == tc::kDone && (!std::cout.flush() || std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
-    throw tc::Error(tc::ErrorKind::needs_operator, "The output could not be written.",
-                    "Make room for it, or read it to its end.");
+  // A reader such as `head` has all that it wants.
+  if (status == tc::kDone && std::fflush(stdout) != 0 && errno != EPIPE) {
+    throw tc::Error(tc::ErrorKind::needs_operator, "The output could not be written.", "Make room for it.");
   }
   return status;
 }

@@ -54,12 +54,23 @@ def test_a_table_may_be_named_before_it_comes_and_another_be_excluded(pipeline: 
     assert "public.other is gone from the source, or is no longer chosen" in pipeline.once().output
 
 
-def test_an_entry_for_a_mistyped_table_lets_no_column_through(pipeline: Pipeline) -> None:
+def test_a_new_entry_may_name_a_column_with_a_dot(pipeline: Pipeline) -> None:
+    pipeline.source.execute(
+        'create table item (id int primary key, "a.b" int); insert into item values (1, 2)'
+    )
+    pipeline.sync()
+    pipeline.config["source"]["columns"] = {'public.item."a.b"': "omit"}
+    pipeline.once().assert_done()
+    assert pipeline.target.rows("table item") == [(1,)]
+
+
+@pytest.mark.parametrize("typed", ["public.items.note", "public.items.n*"])
+def test_an_entry_for_a_mistyped_table_lets_no_column_through(pipeline: Pipeline, typed: str) -> None:
     pipeline.source.execute(OTHER)
     pipeline.sync()
     pipeline.source.execute(ITEM)
-    pipeline.config["source"]["columns"] = {"public.items.note": "omit"}
-    pipeline.once().assert_refused("public.items.note", "names no table")
+    pipeline.config["source"]["columns"] = {typed: "omit"}
+    pipeline.once().assert_refused(typed, "names no table")
     assert pipeline.target.value("select to_regclass('item')") is None
     pipeline.config["source"]["columns"] = {"public.item.note": "omit"}
     pipeline.once().assert_done()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.system.support.database import Database
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.pipeline import Pipeline
@@ -43,6 +44,32 @@ def test_drop_with_another_source_removes_nothing_unless_forced(lab: Lab, pipeli
     assert "schema twincommit" not in pipeline.target.objects()
 
 
+def test_drop_spares_a_namesake_on_another_server(lab: Lab) -> None:
+    ours, theirs = (lab.pipeline(Database.create(lab.server(), "oid 20000")) for _ in range(2))
+    theirs.name = theirs.config["pipeline"] = ours.name
+    ours.source.execute("select pg_switch_wal()")
+    for pipeline in (ours, theirs):
+        pipeline.source.execute(ITEM)
+        pipeline.sync()
+    ours.config["source"]["url"] = theirs.source.url
+    ours.command("drop", "--yes").assert_refused("another database")
+    assert theirs.source.slots() == ours.source.slots() != []
+
+
+def test_drop_needs_no_right_to_a_slot_that_is_gone(pipeline: Pipeline) -> None:
+    role = pipeline.source.create_role("replication")
+    pipeline.source.execute(ITEM + f"grant select on item to {role}; create publication own for table item")
+    pipeline.config["source"]["publication"] = "own"
+    pipeline.log_in_as("source", role)
+    pipeline.sync()
+    pipeline.source.drop_slots()
+    pipeline.source.execute(
+        f"alter role {role} noreplication; revoke all on function pg_control_system from public"
+    )
+    pipeline.command("drop", "--yes").assert_done()
+    assert "schema twincommit" not in pipeline.target.objects()
+
+
 def test_the_only_table_is_not_resynced_from_another_database(lab: Lab, pipeline: Pipeline) -> None:
     pipeline.source.execute(ITEM)
     pipeline.sync()
@@ -54,11 +81,19 @@ def test_the_only_table_is_not_resynced_from_another_database(lab: Lab, pipeline
     pipeline.assert_equal()
 
 
-def test_a_resync_that_reached_no_source_lets_no_later_run_pass_a_gap(lab: Lab, pipeline: Pipeline) -> None:
-    pipeline.source.execute(ITEM)
+@pytest.mark.parametrize("tables", ["--all", "public.item"])
+@pytest.mark.parametrize("lack", ["missing", "replication"])
+def test_a_resync_that_could_read_no_log_lets_no_later_run_pass_a_gap(
+    lab: Lab, pipeline: Pipeline, tables: str, lack: str
+) -> None:
+    source = pipeline.source
+    source.execute(ITEM)
     pipeline.sync()
-    pipeline.config["source"]["url"] = pipeline.source.url.replace(pipeline.source.name, "none")
-    pipeline.command("resync", "--all").assert_refused("none")
+    pipeline.config["source"]["url"] = source.url.replace(source.name, "missing")
+    if lack == "replication":
+        pipeline.config["source"]["url"] = source.url
+        pipeline.log_in_as("source", source.create_role("noreplication"))
+    pipeline.command("resync", tables).assert_refused(lack)
     other = lab.source()
     other.execute(EMPTY)
     pipeline.config["source"]["url"] = other.url

@@ -147,9 +147,10 @@ bool complete(const Endpoint& endpoint, PGconn* connection, const std::stop_toke
 std::string url_problem(const std::string& url) {
   const Options options(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
   if (!options) return "is not a PostgreSQL URL or connection string, or has an unknown parameter";
-  // Only spaces part the settings, so all after a ; would be quoted as part of a name.
-  for (const char* key : {"host", "hostaddr", "user", "dbname"}) {
-    if (std::regex_search(option(options, key), std::regex(R"(;\s*\w+\s*=)")))
+  // It would be quoted as part of another setting.
+  const std::regex stray(R"(;\s*(password|pwd)\s*=)", std::regex::icase);
+  for (const PQconninfoOption* one = options.get(); one->keyword != nullptr; ++one) {
+    if (one->val != nullptr && *one->dispchar != '*' && std::regex_search(one->val, stray))
       return "has a ; between its settings, where PostgreSQL needs a space";
   }
   // An unescaped @ or / makes part of the password a host, port or database name, which errors would quote.

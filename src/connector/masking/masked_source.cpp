@@ -232,10 +232,11 @@ class MaskedSource final : public Source {
   }
 
  private:
-  std::unique_ptr<Capture> masked(bool is_owner, PipelineState state, std::stop_token stop) {
+  std::unique_ptr<Capture> masked(bool is_owner, const PipelineState& stored, std::stop_token stop) {
     Masker masker(rules_);
+    PipelineState state = stored;
     recall(state, masker);
-    if (is_owner) require_tables_of_new_rules(state, masker, stop);
+    if (is_owner) require_tables_of_new_rules(stored, masker, stop);
     if (masker.may_hide()) prepare_to_hide(masker);
     std::unique_ptr<Capture> capture =
         is_owner ? inner_->open(state, std::move(stop)) : inner_->observe(state, std::move(stop));
@@ -250,13 +251,12 @@ class MaskedSource final : public Source {
   void require_tables_of_new_rules(const PipelineState& state, const Masker& masker,
                                    const std::stop_token& stop) {
     if (state.tables.empty() && state.checkpoint.resume.empty()) return;
-    std::vector<TableName> names{std::from_range, state.tables | std::views::transform(&TableRecord::name)};
-    if (!masker.stray_rule(names)) return;
-    const std::vector<SourceTable> tables = inner_->check(state, stop).tables;
+    const Findings strays = masker.stray_rules(state.tables);
+    if (strays.empty()) return;
+    const SourceReport report = check(state, stop);
     // The start itself tells what keeps a source from showing any.
-    if (tables.empty()) return;
-    for (const SourceTable& table : tables) names.push_back(table.schema->name);
-    if (const std::optional<Finding> stray = masker.stray_rule(names))
+    if (report.tables.empty()) return;
+    if (const auto stray = std::ranges::find_first_of(strays, report.findings); stray != strays.end())
       throw Error(ErrorKind::needs_operator, stray->cause, stray->fix);
   }
 

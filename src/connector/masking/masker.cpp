@@ -10,15 +10,17 @@
 namespace tc {
 namespace {
 
+std::string table_pattern(const ColumnRule& rule) { return rule.pattern.substr(0, rule.pattern.rfind('.')); }
+
 bool names_table(const ColumnRule& rule, const TableName& table) {
-  return matches(rule.pattern.substr(0, rule.pattern.rfind('.')), table);
+  return matches(table_pattern(rule), table, rule.takes_any_case);
 }
 
 Finding without_table(const ColumnRule& rule) {
   return {
       .cause = std::format("The entry {} of source.columns names no table that is replicated.", rule.pattern),
       .fix = "Correct or remove it. For a table that is yet to come, put a * in its name.",
-      .is_warning = has_wildcard(rule.pattern)};
+      .is_warning = has_wildcard(table_pattern(rule))};
 }
 
 }  // namespace
@@ -336,15 +338,16 @@ Findings Masker::unused_rules() const {
   return findings;
 }
 
-std::optional<Finding> Masker::stray_rule(std::span<const TableName> tables) const {
+Findings Masker::stray_rules(std::span<const TableRecord> stored) const {
+  Findings findings;
   for (const ColumnRule& rule : rules_.rules) {
-    const auto is_for = [&](const TableName& table) { return names_table(rule, table); };
-    const auto has_it = [&](const StoredMaskMemory& stored) { return stored.memory.has_rule(rule.pattern); };
-    if (!has_wildcard(rule.pattern) && std::ranges::none_of(recalled_, has_it) &&
-        std::ranges::none_of(tables, is_for))
-      return without_table(rule);
+    const auto is_for = [&](const TableRecord& record) { return names_table(rule, record.name); };
+    const auto has_it = [&](const StoredMaskMemory& one) { return one.memory.has_rule(rule.pattern); };
+    if (!has_wildcard(table_pattern(rule)) && std::ranges::none_of(recalled_, has_it) &&
+        std::ranges::none_of(stored, is_for))
+      findings.push_back(without_table(rule));
   }
-  return std::nullopt;
+  return findings;
 }
 
 }  // namespace tc

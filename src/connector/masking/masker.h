@@ -37,9 +37,8 @@ class Masker {
   [[nodiscard]] IsMasked is_masked() const;
   /// About the rules that have found no column.
   [[nodiscard]] Findings unused_rules() const;
-  /// Before the first masks: about a rule without a `*` that was not recalled, and names none of these
-  /// tables.
-  [[nodiscard]] std::optional<Finding> stray_rule(std::span<const TableName> tables) const;
+  /// Before the first masks: what `unused_rules` will say of new rules, unless the source has their tables.
+  [[nodiscard]] Findings stray_rules(std::span<const TableRecord> stored) const;
 
  private:
   using Patterns = MaskMemory::Patterns;

@@ -25,10 +25,14 @@ class PostgresSource final : public Source {
       SourceReport report{.findings = check_server(connection, options_, catalog, !slot_state),
                           .database_identity = database_identity(connection)};
       std::string database;
+      report.can_read_log = false;
       if (std::ranges::all_of(report.findings, &Finding::is_warning)) {
         try {
           Walsender walsender(options_.endpoint, stop);
-          if (stored) database = source_of(slot, walsender);
+          report.can_read_log = true;
+          if (stored)
+            database =
+                Resume{.system = walsender.identify().identifier, .database = slot.database()}.source();
           if (stored && !stored->checkpoint.resume.empty()) {
             slot.require_no_gap(connection, walsender, *stored, /*may_be_ahead=*/stored->is_owned);
             require_same_publication(options_, catalog.publication,
@@ -80,8 +84,8 @@ class PostgresSource final : public Source {
     return Control(options_.endpoint, {}).with([&](pg::Connection& connection) -> std::optional<Finding> {
       const Slot slot(connection, options_.pipeline);
       if (stored && !stored->resume.empty()) {
+        require_same_database(connection, slot, Resume::parse(stored->resume));
         const std::optional<Slot::State> state = slot.state(connection);
-        if (!state) require_same_database(slot, *stored);
         if (state && state->confirmed > lsn_of(stored->position)) return taken_over(slot);
       }
       if (stored) slot.evict_user(connection);
@@ -100,13 +104,16 @@ class PostgresSource final : public Source {
   }
 
  private:
-  [[nodiscard]] static std::string source_of(const Slot& slot, Walsender& walsender) {
-    return Resume{.system = walsender.identify().identifier, .database = slot.database()}.source();
-  }
-
-  void require_same_database(const Slot& slot, const Checkpoint& stored) const {
-    Walsender walsender(options_.endpoint, {});
-    if (source_of(slot, walsender) == Resume::parse(stored.resume).source()) return;
+  /// Without a walsender, as the right to one may have gone with the slot.
+  static void require_same_database(pg::Connection& connection, const Slot& slot, const Resume& resume) {
+    const auto is_same_server = [&] {
+      if (connection.run("SELECT WHERE has_function_privilege('pg_control_system()', 'EXECUTE')").empty())
+        return true;
+      const std::int64_t system =
+          connection.run("SELECT * FROM pg_control_system()").front().number("system_identifier");
+      return std::to_string(static_cast<std::uint64_t>(system)) == resume.system;
+    };
+    if (slot.database() == resume.database && is_same_server()) return;
     throw Error(ErrorKind::needs_operator,
                 "The source is another database than the one that this pipeline has copied, which may still "
                 "keep its log for it. Nothing was removed.",

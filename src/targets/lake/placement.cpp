@@ -14,7 +14,12 @@ std::string name_of_neighbour(ObjectStore& store, std::span<const std::int64_t> 
   for (const std::string& folder : store.list(options.shared_folder() + "_twincommit/")) {
     if (!folder.ends_with('/')) continue;
     options.pipeline = folder.substr(0, folder.size() - 1);
-    if (std::ranges::contains(pipelines, LakeState(store, options).pipeline)) return options.pipeline;
+    try {
+      if (std::ranges::contains(pipelines, LakeState(store, options).pipeline)) return options.pipeline;
+    } catch (const Error& error) {
+      // Another pipeline's trouble is not to stop this one.
+      if (error.kind() == ErrorKind::transient) throw;
+    }
   }
   return {};
 }
