@@ -11,6 +11,8 @@ namespace tc {
 bool matches(std::string_view pattern, const TableName& name, bool any_case) {
   if (any_case && matches(pattern, {absl::AsciiStrToUpper(name.schema), absl::AsciiStrToUpper(name.table)}))
     return true;
+  // Thousands of tables may each be named, so most pairs must be told apart quickly.
+  if (!pattern.contains('*') && !pattern.contains('"') && !pattern.ends_with(name.table)) return false;
   const std::string text = name.text();
   const std::string glob = absl::StrReplaceAll(pattern, {{"\\", "\\\\"}, {"[", "\\["}, {"?", "\\?"}});
   const auto fits = [&](const std::string& form) { return ::fnmatch(form.c_str(), text.c_str(), 0) == 0; };

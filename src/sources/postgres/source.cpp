@@ -84,7 +84,7 @@ class PostgresSource final : public Source {
     return Control(options_.endpoint, {}).with([&](pg::Connection& connection) -> std::optional<Finding> {
       const Slot slot(connection, options_.pipeline);
       if (stored && !stored->resume.empty()) {
-        require_same_database(connection, slot, Resume::parse(stored->resume));
+        require_same_database(connection, slot, *stored);
         const std::optional<Slot::State> state = slot.state(connection);
         if (state && state->confirmed > lsn_of(stored->position)) return taken_over(slot);
       }
@@ -105,7 +105,13 @@ class PostgresSource final : public Source {
 
  private:
   /// Without a walsender, as the right to one may have gone with the slot.
-  static void require_same_database(pg::Connection& connection, const Slot& slot, const Resume& resume) {
+  static void require_same_database(pg::Connection& connection, const Slot& slot, const Checkpoint& stored) {
+    Resume resume;
+    try {
+      resume = Resume::parse(stored.resume);
+    } catch (const Gap&) {
+      resume = {};  // another product's, or damaged
+    }
     const auto is_same_server = [&] {
       if (connection.run("SELECT WHERE has_function_privilege('pg_control_system()', 'EXECUTE')").empty())
         return true;
