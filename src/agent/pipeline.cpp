@@ -28,14 +28,6 @@ bool starts_anew(const PipelineState& state) {
   });
 }
 
-/// For all tables if none is named.
-PipelineState with_requests(PipelineState state, std::span<const TableName> tables) {
-  for (TableRecord& record : state.tables) {
-    if (tables.empty() || std::ranges::contains(tables, record.name)) ++record.resyncs_requested;
-  }
-  return state;
-}
-
 /// A source gives a commit every few seconds while its log is this far ahead, unless it is stuck.
 constexpr std::int64_t kStalledBytes = kMiB;
 
@@ -100,8 +92,10 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
         return run_connected(once, give_up, stop);
       } catch (const Gap& gap) {
         if (!std::exchange(spares_log_, false)) throw;
+        if (Finding::of(gap).is_other_source && !takes_any_source_) throw;
         has_found_gap_ = true;
-        log::warning(std::format("{} The history goes on from the new copies.", gap.what()));
+        log::warning(std::format("{} The {} goes on from the new copies.", gap.what(),
+                                 settings_.keeps_history ? "history" : "pipeline"));
       } catch (const TableError& error) {
         stop_unless_copy_mends(error, settings_);
         setbacks_[error.table()].apply_error = error;
@@ -139,7 +133,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
     state = writer->open();
     crash_point(Step::state_opened);
     require_no_mistyped_table(source_, settings_.tables, state, group.token());
-    spares_log_ = starts_anew(state) && settings_.keeps_history && !has_found_gap_ &&
+    spares_log_ = starts_anew(state) && (settings_.keeps_history || !takes_any_source_) && !has_found_gap_ &&
                   std::ranges::any_of(state.tables, [](const auto& record) { return record.copies > 0; });
     if (starts_anew(state) && !spares_log_) {
       source_.require_new_start(state.checkpoint);
@@ -247,7 +241,7 @@ std::unique_ptr<Writer> Pipeline::wait_for_ownership(const GiveUp& give_up, cons
 
 void Pipeline::admit_new_pipeline(const std::stop_token& stop) {
   const Preflight checked = preflight(
-      source_, target_, settings_, adopts_leftovers_ ? std::optional(PipelineState()) : std::nullopt, stop);
+      source_, target_, settings_, takes_any_source_ ? std::optional(PipelineState()) : std::nullopt, stop);
   for (const Findings* side : {&checked.source, &checked.target}) {
     for (const Finding& finding : *side) {
       (finding.is_warning ? log::warning : log::error)(finding.cause, {.fix = finding.full_fix()});
@@ -257,7 +251,7 @@ void Pipeline::admit_new_pipeline(const std::stop_token& stop) {
     throw Error(ErrorKind::needs_operator, "The pipeline was not started, and nothing was created.",
                 "Mend the errors above. `twincommit check --fix` runs the statements that they give.");
   }
-  if (adopts_leftovers_) source_.drop(std::nullopt);
+  if (takes_any_source_) source_.drop(std::nullopt);
   is_unborn_ = true;
 }
 
@@ -269,7 +263,7 @@ void Pipeline::undo_start() noexcept {
       return state && state->checkpoint.resume.empty();
     };
     if (!is_unborn()) return;
-    const std::unique_ptr<Writer> writer = acquire_to_drop();
+    const std::unique_ptr<Writer> writer = acquire_if_stopped();
     if (is_unborn()) remove(*writer, Checkpoint());
   } catch (const std::exception& error) {
     log::warning(std::format("What the failed start created could not be removed. {}", error.what()),
@@ -289,11 +283,12 @@ std::vector<TableRecord> Pipeline::resync(std::span<const TableName> tables, con
     return record.resyncs_served >= record.resyncs_requested;
   };
 
-  adopts_leftovers_ = tables.empty();
+  takes_any_source_ = tables.empty();
   if (const std::optional<PipelineState> state = target_.load(stop)) {
     source_.require_new_start(state->checkpoint);
-    if (!starts_anew(*state) && starts_anew(with_requests(*state, tables)))
-      require_source_for_new_start(source_, *state, /*passes_gap=*/tables.empty(), stop);
+    // An instance that runs would copy from its own.
+    if (takes_any_source_ && state->is_owned && is_other_source(source_, *state, stop))
+      std::ignore = acquire_if_stopped(" on another source than this one");
   }
   const auto names =
       named_records() | std::views::transform(&TableRecord::name) | std::ranges::to<std::vector>();
@@ -327,16 +322,17 @@ std::optional<Findings> Pipeline::maintain(const std::stop_token& stop) {
 }
 
 std::optional<Finding> Pipeline::drop(bool force) {
-  const std::unique_ptr<Writer> writer = acquire_to_drop();
+  const std::unique_ptr<Writer> writer = acquire_if_stopped();
   return remove(*writer, target_.load({}).transform([&](const PipelineState& state) {
     return force ? Checkpoint() : state.checkpoint;
   }));
 }
 
-std::unique_ptr<Writer> Pipeline::acquire_to_drop() {
+std::unique_ptr<Writer> Pipeline::acquire_if_stopped(std::string_view how) {
   Interval patience(kGraceForDeadOwner);
   if (auto writer = wait_for_ownership([&] { return patience.due(); }, {})) return writer;
-  throw Error(ErrorKind::needs_operator, std::format("The pipeline {} is running.", settings_.pipeline),
+  throw Error(ErrorKind::needs_operator,
+              std::format("The pipeline {} is running{}.", settings_.pipeline, how),
               "Stop it and its standbys first.");
 }
 

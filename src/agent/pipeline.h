@@ -46,7 +46,8 @@ class Pipeline {
   void show_failure(const Error& error);
   void admit_new_pipeline(const std::stop_token& stop);
   void undo_start() noexcept;
-  [[nodiscard]] std::unique_ptr<Writer> acquire_to_drop();
+  /// Else throws that the pipeline is running, and `how`.
+  [[nodiscard]] std::unique_ptr<Writer> acquire_if_stopped(std::string_view how = {});
   std::optional<Finding> remove(Writer& writer, const std::optional<Checkpoint>& stored);
 
   Source& source_;
@@ -55,14 +56,15 @@ class Pipeline {
   Monitor& monitor_;
   SpoolBudget budget_;
   Setbacks setbacks_;
-  /// `resync --all` takes over what an earlier pipeline of this name left in the source.
-  bool adopts_leftovers_ = false;
+  /// `resync --all` takes another database, and what an earlier pipeline of this name left in the source. Its
+  /// stored requests give a later run no such right.
+  bool takes_any_source_ = false;
   /// This process created the pipeline, which has yet to store its first checkpoint.
   bool is_unborn_ = false;
   bool has_run_ = false;
   /// The last try got as far as the target.
   bool has_target_ = false;
-  /// Every table is to be copied, and the log is read only for the sake of their history.
+  /// Every table is to be copied, and the log is read only for their history, or to know the source by.
   bool spares_log_ = false;
   bool has_found_gap_ = false;
 };

@@ -41,7 +41,7 @@ void require_no_mistyped_table(Source& source, const TableFilter& filter, const 
   if (leaving == stored.tables.end()) return;
   const std::vector<TableName> names{std::from_range,
                                      stored.tables | std::views::transform(&TableRecord::name)};
-  const Findings unknown = unmatched_patterns(filter, names);
+  const Findings unknown = unmatched_patterns({.include = filter.include}, names);
   if (unknown.empty()) return;
   for (const Finding& finding : source.check(stored, stop).findings) {
     if (!std::ranges::contains(unknown, finding.cause, &Finding::cause)) continue;
@@ -51,23 +51,10 @@ void require_no_mistyped_table(Source& source, const TableFilter& filter, const 
   }
 }
 
-void require_source_for_new_start(Source& source, PipelineState stored, bool passes_gap,
-                                  const std::stop_token& stop) {
-  if (passes_gap && stored.is_owned) return;
-  if (passes_gap) stored.checkpoint = {};
-  try {
-    const SourceReport report = source.check(stored, stop);
-    for (const Finding& finding : report.findings) {
-      if (finding.is_gap) throw Gap(finding.cause, finding.fix);
-      if (!finding.is_warning && (!report.can_read_log || report.tables.empty()))
-        throw Error(ErrorKind::needs_operator, finding.cause, finding.full_fix());
-    }
-  } catch (const Gap&) {
-    if (!passes_gap) throw;
-  } catch (const Error&) {
-    // The instance that does the work may reach a source that this machine cannot.
-    if (!stored.is_owned) throw;
-  }
+bool is_other_source(Source& source, const PipelineState& stored, const std::stop_token& stop) try {
+  return std::ranges::any_of(source.check(stored, stop).findings, &Finding::is_other_source);
+} catch (const Error& error) {
+  return Finding::of(error).is_other_source;
 }
 
 Error not_started(const Settings& settings) {

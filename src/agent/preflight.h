@@ -26,10 +26,8 @@ struct Preflight {
 void require_no_mistyped_table(Source& source, const TableFilter& filter, const PipelineState& stored,
                                const std::stop_token& stop);
 
-/// Before a request after which the next start would take any source. Throws unless this one can be read, and
-/// for a gap unless it `passes_gap`.
-void require_source_for_new_start(Source& source, PipelineState stored, bool passes_gap,
-                                  const std::stop_token& stop);
+/// False if it cannot be asked: the instance that runs may reach a source that this machine cannot.
+[[nodiscard]] bool is_other_source(Source& source, const PipelineState& stored, const std::stop_token& stop);
 
 /// For a command that needs what a first run stores.
 [[nodiscard]] Error not_started(const Settings& settings);

@@ -15,10 +15,12 @@ struct Finding {
   std::vector<std::string> statements;
   /// A warning does not keep a pipeline from starting.
   bool is_warning = false;
-  bool is_gap = false;
+  bool is_other_source = false;
 
   [[nodiscard]] static Finding of(const Error& error) {
-    return {.cause = error.what(), .fix = error.fix(), .is_gap = dynamic_cast<const Gap*>(&error) != nullptr};
+    return {.cause = error.what(),
+            .fix = error.fix(),
+            .is_other_source = dynamic_cast<const OtherSource*>(&error) != nullptr};
   }
 
   /// The fix with its statements.

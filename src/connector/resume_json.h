@@ -12,7 +12,7 @@ namespace tc {
 [[nodiscard]] inline nlohmann::json resume_json(const std::string& text, std::string_view format) {
   auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object() || json.value("format", "") != format)
-    throw Gap("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
+    throw OtherSource("The checkpoint is of another kind of source, or of a later version of TwinCommit.");
   return json;
 }
 

@@ -148,8 +148,6 @@ struct SourceReport {
   std::vector<SourceTable> tables;
   /// Equal for a source and a target only if they are the same database.
   std::string database_identity;
-  /// Else a finding says why not, and no gap was looked for. A source may also give no tables then.
-  bool can_read_log = true;
 };
 
 /// Whether `source.columns` has a rule for a column of the table with that identity. All columns count of one

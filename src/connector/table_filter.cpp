@@ -39,6 +39,15 @@ Findings unmatched_patterns(const TableFilter& filter, std::span<const TableName
                         .fix = fix,
                         .is_warning = has_wildcard(pattern)});
   }
+  for (const std::string& pattern : filter.exclude) {
+    const auto is_named = [&](const TableName& name) {
+      return matches(pattern, name, filter.excludes_any_case);
+    };
+    if (std::ranges::any_of(tables, is_named)) continue;
+    findings.push_back({.cause = "The pattern " + pattern + " of source.exclude keeps no table out.",
+                        .fix = "Correct it, unless it is for tables that are yet to come.",
+                        .is_warning = true});
+  }
   return findings;
 }
 

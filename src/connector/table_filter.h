@@ -27,7 +27,7 @@ struct TableFilter {
 /// `*` stands for any run of characters. The double quotes of SQL names may be written or left out.
 /// With `any_case`, a pattern also matches the names that it would match if they were in upper case.
 [[nodiscard]] bool matches(std::string_view pattern, const TableName& name, bool any_case = false);
-/// A finding for each pattern of `include` that matches none of the source's tables.
+/// A finding for each pattern that matches none of the source's tables. `fix` is for those of `include`.
 [[nodiscard]] Findings unmatched_patterns(
     const TableFilter& filter, std::span<const TableName> tables,
     const char* fix = "Write it as schema.table, with the letters' case as the source has it.");

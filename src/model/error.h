@@ -48,4 +48,10 @@ class Gap : public Error {
   Gap(const std::string& cause, std::string fix) : Error(ErrorKind::needs_operator, cause, std::move(fix)) {}
 };
 
+/// The checkpoint is of another database, so the source may have been mistyped.
+class OtherSource : public Gap {
+ public:
+  using Gap::Gap;
+};
+
 }  // namespace tc

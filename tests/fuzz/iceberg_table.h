@@ -35,7 +35,8 @@ struct IcebergTable {
   MemoryStore store;
   lake::Options options;
   lake::IcebergFolder folder{.store = store, .options = options, .key = "t/"};
-  std::unique_ptr<lake::Catalog> catalog = lake::open_file_catalog(store, options, nullptr);
+  std::unique_ptr<lake::Catalog> catalog =
+      lake::open_file_catalog(store, options, nullptr, /*is_owner=*/true);
 };
 
 }  // namespace tc::fuzz

@@ -61,6 +61,28 @@ def test_a_detached_partition_is_not_copied_into_its_former_table(pipeline: Pipe
     assert pipeline.target.column("table early") == [1]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "alter table animal rename a to c; alter table animal rename b to a; alter table animal rename c to b",
+        "alter table animal drop a; alter table animal add a text",
+    ],
+    ids=["swap", "drop and add"],
+)
+def test_a_schema_change_leaves_a_copy_that_inherits_as_it_is(pipeline: Pipeline, change: str) -> None:
+    animal = "create table animal (id int primary key, a text, b text);"
+    pipeline.source.execute(f"""
+        {animal} create table dog (like animal including all);
+        insert into animal values (1, 'a', 'b'); insert into dog values (2, 'c', 'd');
+    """)
+    pipeline.target.execute(animal + "create table dog (primary key (id)) inherits (animal)")
+    pipeline.sync()
+    pipeline.source.execute(change)
+    pipeline.once().assert_done()
+    for rows in ("select id, a, b from dog", "select id, a, b from only animal"):
+        assert pipeline.target.rows(rows) == pipeline.source.rows(rows)
+
+
 def test_an_unlogged_partition_is_refused(pipeline: Pipeline) -> None:
     pipeline.source.execute(EVENTS)
     pipeline.target.execute(EVENTS + "alter table late set unlogged")

@@ -90,6 +90,15 @@ def test_tables_and_exclude_choose_what_is_published_and_copied(pipeline: Pipeli
     ]
 
 
+def test_an_exclude_that_keeps_no_table_out_gives_a_warning(pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM + "create table secret (id int primary key)")
+    pipeline.config["source"]["exclude"] = ["public.secret", "public.secrte"]
+    checked = pipeline.command("check")
+    checked.assert_done()
+    assert "public.secrte of source.exclude" in checked.output
+    assert "public.secret of source.exclude" not in checked.output
+
+
 def test_target_table_and_state_schema_choose_the_names(pipeline: Pipeline) -> None:
     pipeline.source.execute(ITEM)
     pipeline.config["target"] |= {"table": "mirror.{schema}_{table}", "state_schema": "bookkeeping"}

@@ -22,6 +22,8 @@ MEND = "twincommit resync --all"
 FORMATS = [Kind.MERGE, Kind.ICEBERG2_MERGE, Kind.PARQUET]
 # A commit that pipelines store and acknowledge, as they do their own when the source is idle.
 MARK = "select pg_logical_emit_message(true, 'twincommit', '')"
+PAIR = "create table pair (id int primary key, a text, b text); insert into pair values (1, 'a', 'b');"
+SWAP = "alter table pair rename a to c; alter table pair rename b to a; alter table pair rename c to b"
 SYNCING = {"hot_standby_feedback": "on", "sync_replication_slots": "on"}
 
 
@@ -199,6 +201,55 @@ def test_a_rolled_back_lake(lab: Lab, kind: Kind, part: str, is_running: bool, f
     lake.command(*mend.split()[1:]).assert_done()
     lake.source.execute("update item set note = 'mended' where id in (1, 4)")
     lake.sync()
+
+
+def lake_with_backup(lab: Lab, kind: Kind, part: str) -> tuple[Lake, Path, Path]:
+    """Also returns the backup, and the folder that it is of."""
+    lake = lab.lake(kind)
+    lake.may_have_past_columns = True
+    lake.source.execute(PAIR)
+    lake.sync()
+    folder = lake.folder("pair") if part == "table" else lake.root / "_twincommit"
+    return lake, shutil.copytree(folder, lake.directory / "backup"), folder
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_lake_table_that_is_rolled_back_across_a_schema_change(lab: Lab, kind: Kind) -> None:
+    lake, backup, folder = lake_with_backup(lab, kind, "table")
+    lake.source.execute(SWAP)
+    lake.sync()
+    put_back(backup, folder)
+    lake.once().assert_refused("rolled back", "twincommit resync public.pair")
+    lake.command("resync", "public.pair").assert_done()
+    lake.sync()
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_lake_state_that_is_rolled_back_across_a_schema_change(lab: Lab, kind: Kind) -> None:
+    lake, backup, folder = lake_with_backup(lab, kind, "state")
+    # With the slot of that time, there is no gap.
+    (slot,) = lake.source.slots()
+    lake.source.execute(f"select pg_copy_logical_replication_slot('{slot}', '{slot}_then')")
+    lake.source.execute(SWAP)
+    lake.sync()
+    put_back(backup, folder)
+    lake.source.execute(f"select pg_drop_replication_slot('{slot}')")
+    lake.source.execute(f"select pg_copy_logical_replication_slot('{slot}_then', '{slot}')")
+    lake.sync()
+
+
+@pytest.mark.parametrize("kind", [Kind.APPEND, Kind.PARQUET, Kind.ICEBERG3_APPEND])
+def test_a_log_stays_in_order_when_its_state_is_rolled_back_across_resyncs(lab: Lab, kind: Kind) -> None:
+    lake, backup, folder = lake_with_backup(lab, kind, "state")
+    for _ in range(2):
+        lake.source.drop_slots()
+        lake.command("resync", "--all").assert_done()
+    put_back(backup, folder)
+    lake.source.execute("update pair set a = 'later'")
+    wait_until(lambda: lake.command("resync", "--all").code == 0, "the lease has passed the tables' owner")
+    lake.sync()
+    positions = [row["_tc_lsn"] for row in sorted(lake.rows("pair"), key=lambda row: row["_tc_seq"])]
+    assert positions == sorted(positions)
 
 
 def test_damaged_state(pipeline: Pipeline) -> None:

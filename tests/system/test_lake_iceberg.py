@@ -166,6 +166,9 @@ def test_a_wrong_version_hint_is_mended(lake: Lake, hint: str | None) -> None:
         path.unlink()
     else:
         path.write_text(hint)
+    for command in ("check", "verify"):
+        lake.command(command).assert_done()
+        assert (path.read_text() if path.exists() else None) == hint
     lake.sync()
     lake.assert_copied_once()
 

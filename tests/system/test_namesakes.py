@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.system.support.database import Database
+from tests.system.support.database import PASSWORD, Database
 from tests.system.support.lab import Lab
 from tests.system.support.lake import Kind
 from tests.system.support.pipeline import Pipeline
@@ -44,7 +44,8 @@ def test_drop_with_another_source_removes_nothing_unless_forced(lab: Lab, pipeli
     assert "schema twincommit" not in pipeline.target.objects()
 
 
-def test_drop_spares_a_namesake_on_another_server(lab: Lab) -> None:
+@pytest.mark.parametrize("may_ask_for_identity", [True, False])
+def test_drop_spares_a_namesake_on_another_server(lab: Lab, may_ask_for_identity: bool) -> None:
     ours, theirs = (lab.pipeline(Database.create(lab.server(), "oid 20000")) for _ in range(2))
     theirs.name = theirs.config["pipeline"] = ours.name
     ours.source.execute("select pg_switch_wal()")
@@ -52,6 +53,10 @@ def test_drop_spares_a_namesake_on_another_server(lab: Lab) -> None:
         pipeline.source.execute(ITEM)
         pipeline.sync()
     ours.config["source"]["url"] = theirs.source.url
+    if not may_ask_for_identity:
+        role = theirs.source.create_role("replication")
+        theirs.source.execute("revoke all on function pg_control_system from public")
+        ours.config["source"] |= {"url": theirs.source.server.url(theirs.source.name, role), "password": PASSWORD}
     ours.command("drop", "--yes").assert_refused("another database")
     assert theirs.source.slots() == ours.source.slots() != []
 
@@ -79,6 +84,26 @@ def test_the_only_table_is_not_resynced_from_another_database(lab: Lab, pipeline
     pipeline.command("resync", "public.item").assert_refused("another database")
     pipeline.once().assert_refused("another database")
     pipeline.assert_equal()
+
+
+def test_a_resync_that_is_cut_short_lets_no_later_run_take_another_database(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    pipeline.sync()
+    pipeline.target.execute("update twincommit.tables set resyncs_requested = 1")
+    other = lab.source()
+    other.execute(EMPTY)
+    pipeline.config["source"]["url"] = other.url
+    pipeline.once().assert_refused("another database")
+    pipeline.assert_equal()
+
+
+def test_a_running_pipeline_is_not_resynced_from_another_database(lab: Lab, pipeline: Pipeline) -> None:
+    pipeline.source.execute(ITEM)
+    instance = pipeline.stream()
+    pipeline.config["source"]["url"] = lab.source().url
+    pipeline.command("resync", "--all").assert_refused("running on another source")
+    instance.assert_alive()
+    pipeline.assert_copied_once()
 
 
 @pytest.mark.parametrize("tables", ["--all", "public.item"])

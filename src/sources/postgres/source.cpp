@@ -25,11 +25,9 @@ class PostgresSource final : public Source {
       SourceReport report{.findings = check_server(connection, options_, catalog, !slot_state),
                           .database_identity = database_identity(connection)};
       std::string database;
-      report.can_read_log = false;
       if (std::ranges::all_of(report.findings, &Finding::is_warning)) {
         try {
           Walsender walsender(options_.endpoint, stop);
-          report.can_read_log = true;
           if (stored)
             database =
                 Resume{.system = walsender.identify().identifier, .database = slot.database()}.source();
@@ -84,8 +82,8 @@ class PostgresSource final : public Source {
     return Control(options_.endpoint, {}).with([&](pg::Connection& connection) -> std::optional<Finding> {
       const Slot slot(connection, options_.pipeline);
       if (stored && !stored->resume.empty()) {
-        require_same_database(connection, slot, *stored);
         const std::optional<Slot::State> state = slot.state(connection);
+        require_same_database(connection, slot, *stored, state.has_value());
         if (state && state->confirmed > lsn_of(stored->position)) return taken_over(slot);
       }
       if (stored) slot.evict_user(connection);
@@ -104,8 +102,9 @@ class PostgresSource final : public Source {
   }
 
  private:
-  /// Without a walsender, as the right to one may have gone with the slot.
-  static void require_same_database(pg::Connection& connection, const Slot& slot, const Checkpoint& stored) {
+  /// The right to a walsender may have gone with the slot.
+  void require_same_database(pg::Connection& connection, const Slot& slot, const Checkpoint& stored,
+                             bool has_slot) const {
     Resume resume;
     try {
       resume = Resume::parse(stored.resume);
@@ -114,7 +113,7 @@ class PostgresSource final : public Source {
     }
     const auto is_same_server = [&] {
       if (connection.run("SELECT WHERE has_function_privilege('pg_control_system()', 'EXECUTE')").empty())
-        return true;
+        return !has_slot || Walsender(options_.endpoint, {}).identify().identifier == resume.system;
       const std::int64_t system =
           connection.run("SELECT * FROM pg_control_system()").front().number("system_identifier");
       return std::to_string(static_cast<std::uint64_t>(system)) == resume.system;

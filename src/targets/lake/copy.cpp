@@ -1,6 +1,7 @@
 #include "targets/lake/copy.h"
 
 #include <deque>
+#include <format>
 #include <ranges>
 
 #include "connector/change_run.h"
@@ -27,7 +28,9 @@ class LakeCopy final : public Copy {
         held_(held),
         on_published_(std::move(on_published)),
         parts_left_(parts),
-        idle_{&draft_.appender()} {}
+        idle_{&draft_.appender()} {
+    draft_.begin_generation();
+  }
 
   [[nodiscard]] bool wants_native() const override { return false; }
 
@@ -153,6 +156,10 @@ std::unique_ptr<Copy> begin_copy(LakeContext context, const SchemaPtr& schema, s
   // The copy's rows sort after all that the table has, which can be ahead of the checkpoint, and before the
   // next commit.
   const Stamp last = log->stamp().value_or(Stamp());
+  if (context.options.mode == Mode::append && has_begun(*log, stamp) && last.era > stamp.era) {
+    throw TableError(schema->name, std::format("{} is newer than the pipeline's state.", log->url()),
+                     "Start the pipeline again: it then copies every table.");
+  }
   const Position held = last.pipeline == stamp.pipeline && last.era == stamp.era ? last.position : Position();
   stamp.position = std::max(stamp.position, held);
   if (++stamp.position.tie == 0 && ++stamp.position.low == 0) ++stamp.position.high;

@@ -74,7 +74,9 @@ Draft::Draft(LakeContext context, TableLog& log, SchemaPtr schema, Stamp stamp, 
       indexes_(!schema_.is_log() || !index_.is_empty()),
       has_rescued_(!replaces && std::ranges::contains(log.columns(), kRescuedColumn, &LakeColumn::name)) {
   log.bind(schema_.columns_to_bind());
-  stamp_.whole_from_seq = log.restamped(stamp.epoch).whole_from_seq;
+  const Stamp last = log.restamped(stamp.epoch);
+  stamp_.whole_from_seq = last.whole_from_seq;
+  stamp_.generation = last.generation;
   if (!replaces) live_ = log.files();
   index_.keep_only([&](const std::string& name) { return live_.contains(name); });
 }

@@ -82,6 +82,8 @@ class Draft {
     before_reading_ = std::move(before_reading);
   }
 
+  /// For a copy or a schema change.
+  void begin_generation() { ++stamp_.generation; }
   /// Removes every row.
   void clear();
   /// For each key, the place of a live row with it: in append mode, of the latest. With `counts`, that many

@@ -250,6 +250,7 @@ std::string reshape(ObjectStore& store, const Options& options, TableLog& log, c
     output.close();
   }
   on_ready();
+  ++commit.stamp.generation;
   log.commit(commit);
   return {};
 }

@@ -30,6 +30,7 @@ std::string restate(LakeContext context, TableLog& log, const SchemaChange& chan
 
   Draft draft(context, log, change.to, stamp, /*replaces=*/false);
   if (draft.has_gap_after(stored.last_truncate())) return "some of its rows were deleted from the lake";
+  draft.begin_generation();
   DraftSink sink(draft, draft.appender());
   const std::string lsn = lsn_text(stamp.era, stamp.position);
   sink.add_empty({.op = "truncate", .lsn = lsn, .seq = draft.take_seq()});

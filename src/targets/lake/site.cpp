@@ -4,7 +4,7 @@
 
 namespace tc::lake {
 
-Site::Site(const Options& options, const std::stop_token& stop)
+Site::Site(const Options& options, const std::stop_token& stop, bool is_owner)
     : options_(options), store_(options.open_store(stop)) {
   if (options.format != Format::iceberg) return;
   const CatalogOptions& catalog = options.catalog;
@@ -12,7 +12,8 @@ Site::Site(const Options& options, const std::stop_token& stop)
     catalog_ = open_rest_catalog(catalog, stop);
   } else {
     catalog_ = open_file_catalog(
-        *store_, options, catalog.type == CatalogType::hive ? open_hive_metastore(catalog, stop) : nullptr);
+        *store_, options, catalog.type == CatalogType::hive ? open_hive_metastore(catalog, stop) : nullptr,
+        is_owner);
   }
 }
 

@@ -10,8 +10,8 @@ namespace tc::lake {
 /// A lake's storage and its catalog. Safe on any thread.
 class Site {
  public:
-  /// `options` must outlive the site.
-  Site(const Options& options, const std::stop_token& stop);
+  /// `options` must outlive the site. Only for the pipeline's owner does reading a table also mend it.
+  Site(const Options& options, const std::stop_token& stop, bool is_owner = false);
   ~Site();
   Site(const Site&) = delete;
   Site& operator=(const Site&) = delete;

@@ -21,7 +21,7 @@ std::size_t most_partial_entries(std::size_t tables) {
   return std::min(tables, std::max<std::size_t>(50, balanced));
 }
 
-Json json_of(const TableRecord& record, Position position) {
+Json json_of(const TableRecord& record, Position position, std::int64_t generation) {
   return {{"schema", record.name.schema},
           {"table", record.name.table},
           {"state", to_string(record.state)},
@@ -34,7 +34,8 @@ Json json_of(const TableRecord& record, Position position) {
           {"last_change", record.last_change},
           {"lineage", record.lineage},
           {"resyncs_served", record.resyncs_served},
-          {"position", position.text()}};
+          {"position", position.text()},
+          {"generation", generation}};
 }
 
 TableRecord record_of(const Json& json) {
@@ -99,6 +100,7 @@ bool LakeState::try_read() {
       const TableRecord record = record_of(table);
       records[record.name] = record;
       positions[record.name] = Position::parse(table.at("position").get<std::string>());
+      generations[record.name] = table.value("generation", std::int64_t{0});
     }
   }
   since_whole_ = entries.size() - 1;
@@ -121,7 +123,7 @@ void LakeState::save(std::span<const TableName> changed) {
                         ++since_whole_ >= most_partial_entries(records.size());
   Json tables = Json::array();
   const auto add = [&](const TableName& name) {
-    tables.push_back(json_of(records.at(name), positions[name]));
+    tables.push_back(json_of(records.at(name), positions[name], generations[name]));
   };
   if (is_whole) {
     std::ranges::for_each(records | std::views::keys, add);

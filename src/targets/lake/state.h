@@ -38,8 +38,9 @@ class LakeState {
   std::string layout;
   Checkpoint checkpoint;
   std::map<TableName, TableRecord> records;
-  /// Of each table's last commit.
+  /// As in the stamp of each table's last commit.
   std::map<TableName, Position> positions;
+  std::map<TableName, std::int64_t> generations;
 
  private:
   [[nodiscard]] bool try_read();

@@ -31,6 +31,8 @@ struct Stamp {
   std::int64_t next_seq = 1;
   /// Another writer may have deleted rows of a log below this `_tc_seq`.
   std::int64_t whole_from_seq = 0;
+  /// Rises with each copy and schema change, which need not move the position.
+  std::int64_t generation = 0;
 
   bool operator==(const Stamp&) const = default;
 };

@@ -46,13 +46,19 @@ bool is_light(const TableBatch& batch, const TableLog& log) {
   return batch.bytes() <= kLightBytes && rows / 8 <= 4 * kLightBytes && !log.next_commit_is_large();
 }
 
+/// Else it is to be copied, or gone from the source.
+bool is_kept(const TableRecord& record) {
+  const bool is_in_use = record.state == TableState::streaming || record.state == TableState::blocked;
+  return record.copies > 0 && is_in_use && record.resyncs_requested <= record.resyncs_served;
+}
+
 class LakeWriter final : public Writer {
  public:
   LakeWriter(const Options& options, std::unique_ptr<Lease> lease, const std::stop_token& stop)
       : options_(options),
         stop_(stop),
         lease_(std::move(lease)),
-        site_(options, stop),
+        site_(options, stop, /*is_owner=*/true),
         store_(site_.store()),
         requests_(store_, options),
         budget_{.limit_bytes = kSpoolMemoryBytes, .directory = options.spill_dir},
@@ -95,7 +101,9 @@ class LakeWriter final : public Writer {
   std::string lost_reason(const TableName& name) override {
     const std::shared_ptr<OpenTable> table = tables_.find(name);
     if (!table->log) return "its copy is gone from the lake";
-    return table->log->stamp().value_or(Stamp()).era == state_->era ? "" : "an earlier copy was cut short";
+    const Stamp last = table->log->stamp().value_or(Stamp());
+    if (last.era == state_->era && last.generation == state_->generations.at(name)) return {};
+    return "an earlier copy was cut short, or the lake was restored in part";
   }
 
   std::optional<Finding> tampering(const TableName& name) override { return tables_.find(name)->tampering; }
@@ -157,6 +165,7 @@ class LakeWriter final : public Writer {
       unsure.reason = kChangeUnderWay;
     }
     std::string obstacle;
+    std::int64_t generation = 0;
     try {
       with_table(change.from, [&](TableLog& log) {
         const auto on_ready = [&] {
@@ -164,16 +173,20 @@ class LakeWriter final : public Writer {
           crash_point(Step::alteration_begun);
         };
         obstacle = reshape(store_, options_, log, change, state_->epoch, on_ready, stop_);
-        if (obstacle.empty() || options_.format != Format::parquet) return;
-        obstacle =
-            restate(context(), log, change, stamp(log.restamped(state_->epoch).position), on_ready, stop_);
+        if (!obstacle.empty() && options_.format == Format::parquet) {
+          obstacle =
+              restate(context(), log, change, stamp(log.restamped(state_->epoch).position), on_ready, stop_);
+        }
+        generation = log.restamped(state_->epoch).generation;
       });
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::transient || options_.mode == Mode::append) throw;
       obstacle = std::format("it could not be rewritten ({})", error.what());
     }
-    if (obstacle.empty()) save({&record, 1}, {});
-    return obstacle;
+    if (!obstacle.empty()) return obstacle;
+    state_->generations[record.name] = generation;
+    save({&record, 1}, {});
+    return {};
   }
 
   [[nodiscard]] std::size_t workers_per_loader(const Schema& schema) const override {
@@ -190,8 +203,9 @@ class LakeWriter final : public Writer {
     }
     return lake::begin_copy(context(), schema, parts, stamp(after),
                             [this](std::unique_ptr<TableLog> log, const TableRecord& record) {
+                              const std::int64_t generation = log->restamped(state_->epoch).generation;
                               tables_.open(record.name, std::move(log), std::nullopt);
-                              save_published(record);
+                              save_published(record, generation);
                             });
   }
 
@@ -233,7 +247,6 @@ class LakeWriter final : public Writer {
   }
 
   void open_tables(std::vector<TableRecord>& records) {
-    std::vector<TableRecord*> kept;
     for (TableRecord& record : records) {
       if (record.copies == 0) continue;
       claim(record.name);
@@ -241,25 +254,33 @@ class LakeWriter final : public Writer {
         cut_short_.insert(record.name);
         record.reason.clear();
       }
-      const bool is_in_use = record.state == TableState::streaming || record.state == TableState::blocked;
-      if (is_in_use && record.resyncs_requested <= record.resyncs_served) kept.push_back(&record);
     }
-    side_by_side(kept.size(), kRequestsAtOnce, [&](std::size_t at) {
-      try {
-        open_table(*kept[at]);
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::corrupt) throw;
-        // For one that is blocked already, its next copy will tell.
-        if (kept[at]->state == TableState::streaming)
-          tables_.open(kept[at]->name, nullptr, Finding::of(error));
-      }
+    std::vector<std::int64_t> eras(records.size());
+    side_by_side(records.size(), kRequestsAtOnce, [&](std::size_t at) {
+      eras[at] = is_kept(records[at]) ? open_kept(records[at]) : era_of_log(records[at]);
     });
+    // Only a state that was restored is behind. Were it to use an era again, `_tc_lsn` would fall.
+    if (const auto latest = std::ranges::max_element(eras); latest != eras.end() && *latest > state_->era) {
+      state_->era = *latest + 1;
+      state_->save({});
+    }
   }
 
-  void open_table(TableRecord& record) {
+  /// Of a table that may be copied again. Zero unless that copy would go on with its rows.
+  [[nodiscard]] std::int64_t era_of_log(const TableRecord& record) try {
+    if (options_.mode != Mode::append || record.state == TableState::dropped) return 0;
+    const Stamp last = site_.open_log(record.name)->stamp().value_or(Stamp());
+    return last.pipeline == state_->pipeline ? last.era : 0;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::transient) throw;
+    return 0;  // The copy will tell.
+  }
+
+  /// Returns the table's era, or zero if it is not ours to read.
+  std::int64_t open_kept(TableRecord& record) try {
     std::unique_ptr<TableLog> log = site_.open_log(record.name);
     const Stamp last = log->stamp().value_or(Stamp());
-    if (last.pipeline != state_->pipeline) return;
+    if (last.pipeline != state_->pipeline) return 0;
     if (last.epoch > state_->epoch) throw overtaken(record.name.text());
     log->begin(stamp({}));
     std::optional<Finding> tampering;
@@ -267,16 +288,25 @@ class LakeWriter final : public Writer {
       tampering = tampering_of(record.name, *log);
       // What it has beyond the checkpoint comes again, and is passed over.
       record.copied_at = std::max(record.copied_at, last.position);
+      if (!tampering && cut_short_.contains(record.name))
+        state_->generations.at(record.name) = last.generation;
     }
     const bool is_sound = !log->is_spoiled(options_.mode) && !tampering && log->obstacle().empty();
     if (is_sound && lease_->follows_silent_owner()) log->fence(state_->epoch);
     if (tampering || record.state == TableState::streaming)
       tables_.open(record.name, std::move(log), std::move(tampering));
+    return last.era;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::corrupt) throw;
+    // For one that is blocked already, its next copy will tell.
+    if (record.state == TableState::streaming) tables_.open(record.name, nullptr, Finding::of(error));
+    return 0;
   }
 
   [[nodiscard]] std::optional<Finding> tampering_of(const TableName& name, const TableLog& log) const {
-    const bool is_behind =
-        log.stamp().value_or(Stamp()).position < state_->positions.at(name) || log.is_restored();
+    const Stamp last = log.stamp().value_or(Stamp());
+    const bool is_behind = last.position < state_->positions.at(name) ||
+                           last.generation < state_->generations.at(name) || log.is_restored();
     if (!is_behind && !log.is_spoiled(options_.mode)) return std::nullopt;
     return Finding{
         .cause = std::format("{} {}.", log.url(),
@@ -338,17 +368,20 @@ class LakeWriter final : public Writer {
   }
 
   /// Copies that are published side by side share a save.
-  void save_published(const TableRecord& record) {
+  void save_published(const TableRecord& record, std::int64_t generation) {
     std::unique_lock list_lock(published_mutex_);
-    published_.push_back(record);
+    published_.emplace_back(record, generation);
     list_lock.unlock();
     const std::scoped_lock save_lock(save_mutex_);
     list_lock.lock();
-    const std::vector<TableRecord> records = std::exchange(published_, {});
+    const auto published = std::exchange(published_, {});
     list_lock.unlock();
-    if (records.empty()) return state_->require_saved();
-    for (const TableRecord& each : records) state_->positions[each.name] = each.copied_at;
-    save(records, {});
+    if (published.empty()) return state_->require_saved();
+    for (const auto& [each, its_generation] : published) {
+      state_->positions[each.name] = each.copied_at;
+      state_->generations[each.name] = its_generation;
+    }
+    save(published | std::views::keys | std::ranges::to<std::vector>(), {});
   }
 
   void save(std::span<const TableRecord> changed, std::vector<TableName> names) {
@@ -381,7 +414,8 @@ class LakeWriter final : public Writer {
   std::size_t started_ = 0;
   std::size_t started_columns_ = 0;
   std::mutex published_mutex_;
-  std::vector<TableRecord> published_;
+  /// With their generations.
+  std::vector<std::pair<TableRecord, std::int64_t>> published_;
   std::mutex save_mutex_;
   Permits heavy_permits_{kHeavyTablesAtOnce};
   Permits column_permits_{kColumnsAtOnce};

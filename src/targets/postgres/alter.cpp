@@ -62,6 +62,15 @@ std::string using_clause(const Schema& schema, const Column& was, const Column& 
 
 }  // namespace
 
+bool reuses_a_name(const SchemaChange& change) {
+  const std::vector<Column> after = all_columns(*change.to);
+  return std::ranges::any_of(all_columns(*change.from), [&](const Column& was) {
+    const Column* column = find_column(after, was.id);
+    return column != nullptr && column->name != was.name &&
+           std::ranges::contains(after, was.name, &Column::name);
+  });
+}
+
 void alter_table(pg::Connection& connection, const TableName& name, const TargetTable& table,
                  const SchemaChange& change, bool is_ours) {
   const Schema& schema = *change.to;
@@ -78,7 +87,7 @@ void alter_table(pg::Connection& connection, const TableName& name, const Target
   for (const Column& was : before) {
     const Column* column = find_column(after, was.id);
     if (column == nullptr) {
-      first += alter("DROP " + name_of(was));
+      first += std::format("ALTER TABLE {} DROP {};", table.only(), name_of(was));
     } else if (column->name != was.name) {
       // Names can have been swapped.
       first += alter(std::format("RENAME {} TO _tc_renamed_{}", name_of(was), was.id));

@@ -114,6 +114,8 @@ class PostgresWriter final : public Writer {
     const std::optional<TargetTable> table = describe_table(*connection_, types_, destination, before);
     const std::optional<Claim> claim = store_.own_claims(*connection_, {&record.name, 1}).front();
     if (!table || table->misfit || !claim) return "its copy was changed in the target too";
+    // A rename passes to them. They may be copies too, and would seem to fit still.
+    if (table->has_heirs && reuses_a_name(change)) return "tables inherit from its copy";
 
     // A new enum label is of no use before it is committed.
     begin_ddl(*connection_);

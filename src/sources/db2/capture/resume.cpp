@@ -13,7 +13,7 @@ constexpr std::string_view kResumeFormat = "db2/1";
 Resume Resume::parse(const std::string& text, const std::string& identity) {
   const nlohmann::json json = resume_json(text, kResumeFormat);
   if (json.value("database", "") != identity)
-    throw Gap("The source is another database than the one that the pipeline was started from.");
+    throw OtherSource("The source is another database than the one that the pipeline was started from.");
   const auto& reuse = json.at("reuse");
   return {.identity = identity,
           .from = {.lfs = json.at("lfs"), .lsn = json.at("lsn")},

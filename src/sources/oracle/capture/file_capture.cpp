@@ -177,8 +177,11 @@ std::unique_ptr<Capture> open_files(const Options& options, const PipelineState&
     return record.resyncs_requested > record.resyncs_served;
   };
   if (!state.checkpoint.resume.empty() && !state.tables.empty() &&
-      std::ranges::all_of(state.tables, is_wanted_anew))
+      std::ranges::all_of(state.tables, is_wanted_anew)) {
+    const Findings findings = check_files(options, state).findings;
+    if (!findings.empty() && findings.front().is_other_source) throw OtherSource(findings.front().cause);
     throw Gap("The logs are applied again from the first.");
+  }
   return std::make_unique<FileCapture>(options, state, std::move(stop));
 }
 

@@ -15,13 +15,14 @@ constexpr std::string_view kResumeFormat = "oracle/1";
 Resume Resume::parse(const std::string& text, bool is_of_files, const DatabaseFacts& facts) {
   const nlohmann::json json = resume_json(text, kResumeFormat);
   if (json.contains("files") != is_of_files)
-    throw Gap(std::format("The pipeline was started from {}.", is_of_files ? "source.url" : "source.files"));
+    throw OtherSource(
+        std::format("The pipeline was started from {}.", is_of_files ? "source.url" : "source.files"));
   Resume resume{.database_id = json.at("database"),
                 .resetlogs_id = json.at("resetlogs"),
                 .container_id = json.at("container")};
   if ((facts.database_id != 0 && facts.database_id != resume.database_id) ||
       facts.container_id != resume.container_id)
-    throw Gap(
+    throw OtherSource(
         "The source is another database than the one that the pipeline was started from, or a pluggable one "
         "that has been flashed back or recovered since.");
   if (facts.resetlogs_id != 0 && facts.resetlogs_id != resume.resetlogs_id)

@@ -117,7 +117,7 @@ Slot::State Slot::require_no_gap(pg::Connection& connection, Walsender& walsende
   const Lsn furthest = furthest_commit(stored);
   const Walsender::System system = walsender.identify();
   if (system.identifier != resume.system || database_ != resume.database) {
-    throw Gap("The source is another database than the one that this pipeline has copied.");
+    throw OtherSource("The source is another database than the one that this pipeline has copied.");
   }
   const bool was_promoted = system.timeline != resume.timeline;
   if (system.flushed < furthest ||

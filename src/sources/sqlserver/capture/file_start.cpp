@@ -13,7 +13,7 @@ FileStart::FileStart(const Shelf& shelf, const Checkpoint& stored, bool at_end, 
   if (!stored.resume.empty()) {
     resume_ = Resume::parse(stored.resume);
     if (!resume_.is_of_files)
-      throw Gap("The pipeline was started with source.url, and now has source.files.");
+      throw OtherSource("The pipeline was started with source.url, and now has source.files.");
   }
   if (shelf.database_files().empty()) {
     start_from_backups(shelf, stop);
@@ -39,7 +39,7 @@ void FileStart::start_from_database(const Shelf& shelf, const std::stop_token& s
   if (checkpoint_.resume.empty()) return;
   const Lsn at = lsn_of(checkpoint_.position);
   if (base_->lineage() != Lineage{resume_.family, resume_.fork})
-    throw Gap("The files are of another database than this pipeline's, or of a restored one.");
+    throw OtherSource("The files are of another database than this pipeline's, or of a restored one.");
   if (first_needed(base_->first(), base_->checkpoint()) < log_.first() || log_.end() <= at) {
     throw Gap(
         std::format("The log file holds the log from {} to {}, and the pipeline needs it from {} to {}.",

@@ -31,9 +31,10 @@ Checkpoint first_checkpoint(Server& server, const DatabaseFacts& facts) {
 Resume resume_at(const Checkpoint& checkpoint, Server& server, const DatabaseFacts& facts) {
   Resume resume = Resume::parse(checkpoint.resume);
   const Lsn at = lsn_of(checkpoint.position);
-  if (resume.is_of_files) throw Gap("The pipeline was started with source.files, and now has source.url.");
+  if (resume.is_of_files)
+    throw OtherSource("The pipeline was started with source.files, and now has source.url.");
   if (resume.family != facts.family)
-    throw Gap("The source is another database than the one that was copied.");
+    throw OtherSource("The source is another database than the one that was copied.");
   if (resume.fork != facts.fork) throw Gap("The source has been restored from a backup.");
   if (const Lsn end = server.durable_end(); end < at)
     throw Gap(

@@ -38,7 +38,8 @@ Chain::Chain(const std::vector<Backup>& backups, const std::optional<Lineage>& w
     const BackupFacts& facts = backup.facts;
     if (facts.family != lineage_.family) {
       if (wanted)
-        throw Gap(std::format("{} is a backup of another database than this pipeline's.", backup.name()));
+        throw OtherSource(
+            std::format("{} is a backup of another database than this pipeline's.", backup.name()));
       throw Error(ErrorKind::needs_operator,
                   std::format("{} and {} are backups of different databases.", backup.name(), newest.name()),
                   "Narrow source.files to the backups of one.");

@@ -291,6 +291,7 @@ class DeltaLog final : public VersionedLog {
       return [this, bits](const char* part) { return has_part(part) && number(part) >> bits == 0; };
     };
     return std::ranges::all_of(std::array{"/id", "/epoch", "/era", "/seq"}, is_below(62)) &&
+           number("/generation") >> 62 == 0 &&
            (has_wide_position() ? is_below(62)("") && std::ranges::all_of(kPositionParts, is_below(48))
                                 : is_below(63)(""));
   }
@@ -315,7 +316,8 @@ class DeltaLog final : public VersionedLog {
                    .era = number("/era"),
                    .position = position(),
                    .next_seq = number("/seq"),
-                   .whole_from_seq = number("/whole")};
+                   .whole_from_seq = number("/whole"),
+                   .generation = number("/generation")};
   }
 
   /// Only `txn` actions outlast a checkpoint at every protocol version, so each part of the stamp is one.
@@ -335,6 +337,7 @@ class DeltaLog final : public VersionedLog {
                                {"/era", stamp.era},
                                {"/seq", stamp.next_seq},
                                {"/whole", stamp.whole_from_seq},
+                               {"/generation", stamp.generation},
                                {"/rows", live_rows(commit)},
                                {"/version", snapshot_.version + 1}});
     for (const auto& [part, value] : parts) {

@@ -46,7 +46,8 @@ std::optional<Stamp> stamp_in(Json& json) try {
                .era = json.at("era"),
                .position = Position::parse(json.at("position").get<std::string>()),
                .next_seq = json.at("next_seq"),
-               .whole_from_seq = json.at("whole_from_seq")};
+               .whole_from_seq = json.at("whole_from_seq"),
+               .generation = json.value("generation", std::int64_t{0})};
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -402,6 +403,7 @@ class IcebergLog final : public VersionedLog {
                       {"position", stamp.position.text()},
                       {"next_seq", stamp.next_seq},
                       {"whole_from_seq", stamp.whole_from_seq},
+                      {"generation", stamp.generation},
                       {"snapshot", snapshot.id},
                       {"sequence", snapshot.sequence},
                       {"schema", snapshot.schema.at("schema-id")},

@@ -38,7 +38,7 @@ constexpr std::string_view kMetadataShape = R"({
 constexpr std::string_view kStampShape = R"({
   "source": ["text"], "pipeline": "id", "epoch": "count", "era": "count", "position": "text",
   "next_seq": "count", "whole_from_seq": "count", "snapshot": "id", "sequence": "count", "schema": "int",
-  "rows": "count"})";
+  "rows": "count", "generation?": "count"})";
 
 bool is_up_to(const Json& value, std::uint64_t most) {
   return value.is_number_integer() && value.get<std::uint64_t>() <= most;

@@ -93,8 +93,9 @@ class PlainLog final : public TableLog {
                    .era = entry.at("era"),
                    .position = Position::parse(entry.at("position").get<std::string>()),
                    .next_seq = entry.at("next_seq"),
-                   .whole_from_seq = entry.value("whole_from_seq", std::int64_t{0})};
-    // An entry may lack that and this. Then any file may have been removed.
+                   .whole_from_seq = entry.value("whole_from_seq", std::int64_t{0}),
+                   .generation = entry.value("generation", std::int64_t{0})};
+    // An entry may lack those and this. Then any file may have been removed.
     recorded_files_ = entry.value("files", SIZE_MAX);
     batch_ = entry.at("batch");
     last_batches_ = entry.at("last_batches");
@@ -140,7 +141,8 @@ class PlainLog final : public TableLog {
                      {"first_epoch", first_epoch_},
                      {"columns", columns_},
                      {"files", files_.size()},
-                     {"whole_from_seq", stamp.whole_from_seq}};
+                     {"whole_from_seq", stamp.whole_from_seq},
+                     {"generation", stamp.generation}};
     if (!journal_.add_after(number_++, entry, /*replaces_earlier=*/true)) return false;
     stamp_ = stamp;
     has_foreign_changes_ = false;

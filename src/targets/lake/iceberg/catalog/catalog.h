@@ -60,8 +60,9 @@ class Pointers {
                                                          const std::stop_token& stop);
 [[nodiscard]] std::unique_ptr<Pointers> open_hive_metastore(const CatalogOptions& options,
                                                             const std::stop_token& stop);
-/// Writes the metadata files itself. Without `pointers` they are numbered, beside a `version-hint.text`.
+/// Writes the metadata files itself. Without `pointers` they are numbered, beside a `version-hint.text`,
+/// which a load mends if it `is_owner`.
 [[nodiscard]] std::unique_ptr<Catalog> open_file_catalog(ObjectStore& store, const Options& options,
-                                                         std::unique_ptr<Pointers> pointers);
+                                                         std::unique_ptr<Pointers> pointers, bool is_owner);
 
 }  // namespace tc::lake

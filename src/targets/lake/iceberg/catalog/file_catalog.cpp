@@ -128,7 +128,8 @@ class PointedCatalog final : public FileCatalog {
 /// Only one writer can create each number.
 class NumberedCatalog final : public FileCatalog {
  public:
-  using FileCatalog::FileCatalog;
+  NumberedCatalog(ObjectStore& store, const Options& options, bool mends_hint)
+      : FileCatalog(store, options), mends_hint_(mends_hint) {}
 
  private:
   [[nodiscard]] std::string key(const TableName& table, std::string_view name) const {
@@ -172,7 +173,8 @@ class NumberedCatalog final : public FileCatalog {
           std::format("Restore it. Or remove {}, and run `twincommit resync` for that table.", kHint));
     }
     // Some readers follow the hint, which a kill can leave behind its commit.
-    while (version != hinted && known.empty() && !hint(table, version)) found = find(table, ++version);
+    while (mends_hint_ && version != hinted && known.empty() && !hint(table, version))
+      found = find(table, ++version);
     return root_.path_of(found.value_or(key(table, version, false)));
   }
 
@@ -201,6 +203,7 @@ class NumberedCatalog final : public FileCatalog {
   }
 
   static constexpr std::string_view kHint = "version-hint.text";
+  bool mends_hint_;
 };
 
 }  // namespace
@@ -214,9 +217,9 @@ std::int64_t version_in(const std::string& path) {
 }
 
 std::unique_ptr<Catalog> open_file_catalog(ObjectStore& store, const Options& options,
-                                           std::unique_ptr<Pointers> pointers) {
+                                           std::unique_ptr<Pointers> pointers, bool is_owner) {
   if (pointers) return std::make_unique<PointedCatalog>(store, options, std::move(pointers));
-  return std::make_unique<NumberedCatalog>(store, options);
+  return std::make_unique<NumberedCatalog>(store, options, is_owner);
 }
 
 }  // namespace tc::lake
