@@ -168,6 +168,7 @@ std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_u
   group.throw_if_stopped();
   is_unborn_ = false;
   has_run_ = true;
+  has_found_gap_ = false;
   monitor_.update([&](Status& status) {
     status.state = RunState::running;
     status.position = source_.describe(capture->start().position);

@@ -62,14 +62,14 @@ def test_a_detached_partition_is_not_copied_into_its_former_table(pipeline: Pipe
 
 
 @pytest.mark.parametrize(
-    "change",
-    [
-        "alter table animal rename a to c; alter table animal rename b to a; alter table animal rename c to b",
-        "alter table animal drop a; alter table animal add a text",
-    ],
-    ids=["swap", "drop and add"],
+    "steps",
+    [["rename a to c", "rename b to a", "rename c to b"], ["rename a to c", "add a text"], ["drop a", "add a text"]],
+    ids=["swap", "rename and add", "drop and add"],
 )
-def test_a_schema_change_leaves_a_copy_that_inherits_as_it_is(pipeline: Pipeline, change: str) -> None:
+@pytest.mark.parametrize("runs_between", [False, True])
+def test_a_schema_change_leaves_a_copy_that_inherits_as_it_is(
+    pipeline: Pipeline, steps: list[str], runs_between: bool
+) -> None:
     animal = "create table animal (id int primary key, a text, b text);"
     pipeline.source.execute(f"""
         {animal} create table dog (like animal including all);
@@ -77,10 +77,24 @@ def test_a_schema_change_leaves_a_copy_that_inherits_as_it_is(pipeline: Pipeline
     """)
     pipeline.target.execute(animal + "create table dog (primary key (id)) inherits (animal)")
     pipeline.sync()
-    pipeline.source.execute(change)
+    for step in steps:
+        if runs_between:
+            pipeline.once()
+        pipeline.source.execute(f"alter table animal {step}")
     pipeline.once().assert_done()
     for rows in ("select id, a, b from dog", "select id, a, b from only animal"):
         assert pipeline.target.rows(rows) == pipeline.source.rows(rows)
+
+
+def test_a_rename_is_followed_where_both_sides_inherit(pipeline: Pipeline) -> None:
+    for side in (pipeline.source, pipeline.target):
+        side.execute("create table animal (id int primary key, a text); create table dog (primary key (id)) inherits (animal)")
+    pipeline.source.execute("insert into animal values (1, 'a'); insert into dog values (2, 'c')")
+    pipeline.sync()
+    pipeline.source.execute("insert into dog values (3, 'd'); alter table animal rename a to b; update animal set b = b || id")
+    pipeline.once().assert_done()
+    rows = "select tableoid::regclass::text, id, b from animal order by id"
+    assert pipeline.target.rows(rows) == pipeline.source.rows(rows)
 
 
 def test_an_unlogged_partition_is_refused(pipeline: Pipeline) -> None:

@@ -108,7 +108,7 @@ def test_a_running_pipeline_is_not_resynced_from_another_database(lab: Lab, pipe
 
 @pytest.mark.parametrize("tables", ["--all", "public.item"])
 @pytest.mark.parametrize("lack", ["missing", "replication"])
-def test_a_resync_that_could_read_no_log_lets_no_later_run_pass_a_gap(
+def test_a_resync_that_could_read_no_log_lets_no_later_run_take_another_database(
     lab: Lab, pipeline: Pipeline, tables: str, lack: str
 ) -> None:
     source = pipeline.source

@@ -62,12 +62,11 @@ std::string using_clause(const Schema& schema, const Column& was, const Column& 
 
 }  // namespace
 
-bool reuses_a_name(const SchemaChange& change) {
+bool renames_a_column(const SchemaChange& change) {
   const std::vector<Column> after = all_columns(*change.to);
   return std::ranges::any_of(all_columns(*change.from), [&](const Column& was) {
     const Column* column = find_column(after, was.id);
-    return column != nullptr && column->name != was.name &&
-           std::ranges::contains(after, was.name, &Column::name);
+    return column != nullptr && column->name != was.name;
   });
 }
 

@@ -6,8 +6,7 @@
 
 namespace tc::pgtarget {
 
-/// Whether a column gets the name that a renamed one had.
-[[nodiscard]] bool reuses_a_name(const SchemaChange& change);
+[[nodiscard]] bool renames_a_column(const SchemaChange& change);
 
 /// Changes the columns of `table`, which describes the earlier schema, in the caller's transaction. The types
 /// that it needs must be there.

@@ -37,6 +37,13 @@ INSERT INTO {} (pipeline, source_schema, source_table, state, reason, fix, copie
 ON CONFLICT (pipeline, source_schema, source_table) DO UPDATE SET state = $4, reason = $5, fix = $6, copies = $7,
   rows_copied = $8, copied_at = $9, definition = $10, lineage = $11, resyncs_served = $12, last_change = $13)sql";
 
+constexpr std::string_view kRequestHeirs = R"sql(
+WITH RECURSIVE heirs AS (
+  SELECT inhrelid FROM pg_inherits WHERE inhparent = $1::oid
+  UNION SELECT i.inhrelid FROM pg_inherits i JOIN heirs ON i.inhparent = heirs.inhrelid)
+UPDATE {} SET resyncs_requested = resyncs_requested + 1
+WHERE state <> 'dropped' AND relation IN (TABLE heirs) RETURNING pipeline)sql";
+
 /// Enqueues a statement that must hit one row.
 void enqueue_for_one_row(pg::Connection& connection, const std::string& sql,
                          std::initializer_list<std::string> texts) {
@@ -301,6 +308,10 @@ void StateStore::request_resync(pg::Connection& connection, std::span<const Tabl
                   tables_),
       {options_.pipeline, pg::array_text(schemas), pg::array_text(names)});
   connection.run("COMMIT");
+}
+
+bool StateStore::request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const {
+  return !connection.query(std::format(kRequestHeirs, tables_), {std::to_string(relation)}).empty();
 }
 
 }  // namespace tc::pgtarget

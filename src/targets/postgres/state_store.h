@@ -69,6 +69,9 @@ class StateStore {
                                                              std::span<const TableName> sources) const;
   [[nodiscard]] std::vector<TableRecord> awaiting_resync(pg::Connection& connection) const;
   void request_resync(pg::Connection& connection, std::span<const TableName> tables) const;
+  /// In the caller's transaction, of any pipeline's copies that inherit from `relation`. Whether there are
+  /// any.
+  [[nodiscard]] bool request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const;
 
  private:
   [[nodiscard]] std::vector<pg::Query> state_queries() const;

@@ -114,8 +114,6 @@ class PostgresWriter final : public Writer {
     const std::optional<TargetTable> table = describe_table(*connection_, types_, destination, before);
     const std::optional<Claim> claim = store_.own_claims(*connection_, {&record.name, 1}).front();
     if (!table || table->misfit || !claim) return "its copy was changed in the target too";
-    // A rename passes to them. They may be copies too, and would seem to fit still.
-    if (table->has_heirs && reuses_a_name(change)) return "tables inherit from its copy";
 
     // A new enum label is of no use before it is committed.
     begin_ddl(*connection_);
@@ -127,8 +125,18 @@ class PostgresWriter final : public Writer {
     alter_table(*connection_, destination, *table, change, claim->created);
     store_.save_copy(*connection_, epoch_, record, claim->created);
     connection_->drain();
+    // A rename passes to them, and they would seem to fit once the old name is used again.
+    const bool has_altered_heirs = table->has_heirs && renames_a_column(change) &&
+                                   store_.request_resync_of_heirs(*connection_, table->oid);
     crash_point(Step::alteration_begun);
     connection_->run("COMMIT");
+    if (has_altered_heirs) {
+      // Starting again reads the requests before anything else is written.
+      throw Error(ErrorKind::transient,
+                  std::format("A column of {} was renamed, and so in the copies that inherit from it.",
+                              destination.text()),
+                  "Nothing: those are copied again.");
+    }
     return {};
   } catch (const pg::ServerError& error) {
     if (error.kind() == ErrorKind::transient) throw;

@@ -25,10 +25,14 @@ Resume Resume::parse(const std::string& text, bool is_of_files, const DatabaseFa
     throw OtherSource(
         "The source is another database than the one that the pipeline was started from, or a pluggable one "
         "that has been flashed back or recovered since.");
-  if (facts.resetlogs_id != 0 && facts.resetlogs_id != resume.resetlogs_id)
-    throw Gap(
+  if (facts.resetlogs_id != 0 && facts.resetlogs_id != resume.resetlogs_id) {
+    const std::string cause =
         "The source has been opened with RESETLOGS since the checkpoint, as after a restore, a flashback or "
-        "a failover.");
+        "a failover.";
+    // Without its id, that cannot be told from another database.
+    if (facts.database_id == 0) throw OtherSource(cause);
+    throw Gap(cause);
+  }
   for (const auto& place : json.at("places")) {
     resume.places.push_back({.log_scn = place.at(3),
                              .prior_checksum = place.at(4),

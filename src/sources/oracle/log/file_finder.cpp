@@ -65,13 +65,13 @@ Survey FileFinder::survey() {
   }
   // An archive keeps the logs from before a RESETLOGS, whose id is its time.
   for (const auto& [path, entry] : files_) {
-    if (entry.header && !is_ours(path, *entry.header) &&
-        (entry.header->resetlogs_id > rules_.resetlogs_id ||
-         entry.header->database_id != rules_.database_id)) {
-      throw Gap(stranger_,
-                "Take it out of source.files. After a RESETLOGS, export a new dictionary, keep only the "
-                "new logs, and run `twincommit resync --all`.");
-    }
+    if (!entry.header || is_ours(path, *entry.header)) continue;
+    const std::string fix =
+        "Take it out of source.files. After a RESETLOGS, export a new dictionary, keep only the new logs, "
+        "and "
+        "run `twincommit resync --all`.";
+    if (entry.header->database_id != rules_.database_id) throw OtherSource(stranger_, fix);
+    if (entry.header->resetlogs_id > rules_.resetlogs_id) throw Gap(stranger_, fix);
   }
   Survey survey;
   for (const auto& [thread, logs] : logs_) {
