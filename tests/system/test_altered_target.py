@@ -63,7 +63,11 @@ def test_a_detached_partition_is_not_copied_into_its_former_table(pipeline: Pipe
 
 @pytest.mark.parametrize(
     "steps",
-    [["rename a to c", "rename b to a", "rename c to b"], ["rename a to c", "add a text"], ["drop a", "add a text"]],
+    [
+        ["rename a to c", "rename b to a", "rename c to b"],
+        ["rename a to c", "add a text"],
+        ["drop a", "add a text"],
+    ],
     ids=["swap", "rename and add", "drop and add"],
 )
 @pytest.mark.parametrize("runs_between", [False, True])
@@ -88,10 +92,13 @@ def test_a_schema_change_leaves_a_copy_that_inherits_as_it_is(
 
 def test_a_rename_is_followed_where_both_sides_inherit(pipeline: Pipeline) -> None:
     for side in (pipeline.source, pipeline.target):
-        side.execute("create table animal (id int primary key, a text); create table dog (primary key (id)) inherits (animal)")
+        side.execute("create table animal (id int primary key, a text)")
+        side.execute("create table dog (primary key (id)) inherits (animal)")
     pipeline.source.execute("insert into animal values (1, 'a'); insert into dog values (2, 'c')")
     pipeline.sync()
-    pipeline.source.execute("insert into dog values (3, 'd'); alter table animal rename a to b; update animal set b = b || id")
+    pipeline.source.execute(
+        "insert into dog values (3, 'd'); alter table animal rename a to b; update animal set b = b || id"
+    )
     pipeline.once().assert_done()
     rows = "select tableoid::regclass::text, id, b from animal order by id"
     assert pipeline.target.rows(rows) == pipeline.source.rows(rows)

@@ -56,7 +56,10 @@ def test_drop_spares_a_namesake_on_another_server(lab: Lab, may_ask_for_identity
     if not may_ask_for_identity:
         role = theirs.source.create_role("replication")
         theirs.source.execute("revoke all on function pg_control_system from public")
-        ours.config["source"] |= {"url": theirs.source.server.url(theirs.source.name, role), "password": PASSWORD}
+        ours.config["source"] |= {
+            "url": theirs.source.server.url(theirs.source.name, role),
+            "password": PASSWORD,
+        }
     ours.command("drop", "--yes").assert_refused("another database")
     assert theirs.source.slots() == ours.source.slots() != []
 
@@ -86,7 +89,9 @@ def test_the_only_table_is_not_resynced_from_another_database(lab: Lab, pipeline
     pipeline.assert_equal()
 
 
-def test_a_resync_that_is_cut_short_lets_no_later_run_take_another_database(lab: Lab, pipeline: Pipeline) -> None:
+def test_a_resync_that_is_cut_short_lets_no_later_run_take_another_database(
+    lab: Lab, pipeline: Pipeline
+) -> None:
     pipeline.source.execute(ITEM)
     pipeline.sync()
     pipeline.target.execute("update twincommit.tables set resyncs_requested = 1")
