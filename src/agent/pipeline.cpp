@@ -91,11 +91,7 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
       try {
         return run_connected(once, give_up, stop);
       } catch (const Gap& gap) {
-        if (!std::exchange(spares_log_, false)) throw;
-        if (Finding::of(gap).is_other_source && !takes_any_source_) throw;
-        has_found_gap_ = true;
-        log::warning(std::format("{} The {} goes on from the new copies.", gap.what(),
-                                 settings_.keeps_history ? "history" : "pipeline"));
+        if (!try_to_pass(gap)) throw;
       } catch (const TableError& error) {
         stop_unless_copy_mends(error, settings_);
         setbacks_[error.table()].apply_error = error;
@@ -113,6 +109,15 @@ std::vector<TableRecord> Pipeline::run_with_retries(bool once, const GiveUp& giv
     if (is_unborn_) undo_start();
     throw;
   }
+}
+
+bool Pipeline::try_to_pass(const Gap& gap) {
+  if (!std::exchange(spares_log_, false)) return false;
+  if (Finding::of(gap).is_other_source && !takes_any_source_) return false;
+  has_found_gap_ = true;
+  log::warning(std::format("{} The {} goes on from the new copies.", gap.what(),
+                           settings_.keeps_history ? "history" : "pipeline"));
+  return true;
 }
 
 std::vector<TableRecord> Pipeline::run_connected(bool once, const GiveUp& give_up,

@@ -43,6 +43,8 @@ class Pipeline {
   std::vector<TableRecord> run_connected(bool once, const GiveUp& give_up, const std::stop_token& stop);
   [[nodiscard]] std::unique_ptr<Writer> wait_for_ownership(const GiveUp& give_up,
                                                            const std::stop_token& stop);
+  /// Whether the next connection may start anew, beyond the gap.
+  [[nodiscard]] bool try_to_pass(const Gap& gap);
   void show_failure(const Error& error);
   void admit_new_pipeline(const std::stop_token& stop);
   void undo_start() noexcept;

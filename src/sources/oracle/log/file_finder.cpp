@@ -68,8 +68,7 @@ Survey FileFinder::survey() {
     if (!entry.header || is_ours(path, *entry.header)) continue;
     const std::string fix =
         "Take it out of source.files. After a RESETLOGS, export a new dictionary, keep only the new logs, "
-        "and "
-        "run `twincommit resync --all`.";
+        "and run `twincommit resync --all`.";
     if (entry.header->database_id != rules_.database_id) throw OtherSource(stranger_, fix);
     if (entry.header->resetlogs_id > rules_.resetlogs_id) throw Gap(stranger_, fix);
   }
