@@ -31,7 +31,6 @@ std::string stamp_sql() {
 
 constexpr std::string_view kTableQuery = R"sql(
 SELECT c.oid, c.relkind, c.relispartition, c.relpersistence, {} AS stamp,
-  c.relkind = 'r' AND c.relhassubclass AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
   c.relkind = 'p' AND EXISTS (SELECT FROM pg_partition_tree(c.oid) JOIN pg_class leaf ON leaf.oid = relid
     WHERE isleaf AND (leaf.relkind <> 'r' OR leaf.relpersistence <> 'p')) AS has_unlogged_part,
   c.relkind = 'p' AND EXISTS (SELECT FROM pg_partition_tree(c.oid) JOIN pg_attrdef d ON adrelid = relid
@@ -225,8 +224,7 @@ std::vector<std::optional<TargetTable>> describe_tables(pg::Connection& connecti
                                                    .name = pg::identifier(each.name),
                                                    .stamp = row.text("stamp"),
                                                    .is_partitioned = row.text("relkind") == "p",
-                                                   .is_partition = row.flag("relispartition"),
-                                                   .has_heirs = row.flag("has_heirs")});
+                                                   .is_partition = row.flag("relispartition")});
     table.misfit = access_misfit(row, table, pg::identifier(connection.role()));
     table.is_readable = !table.misfit;
     if (!table.misfit)

@@ -38,8 +38,6 @@ struct TargetTable {
   std::string stamp;
   bool is_partitioned = false;
   bool is_partition = false;
-  /// Tables inherit from it, other than partitions.
-  bool has_heirs = false;
   /// It is a table, and we see all its rows.
   bool is_readable = false;
   /// One for each column of the schema, unless there is a misfit.

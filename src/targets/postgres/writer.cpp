@@ -125,8 +125,8 @@ class PostgresWriter final : public Writer {
     alter_table(*connection_, destination, *table, change, claim->created);
     store_.save_copy(*connection_, epoch_, record, claim->created);
     connection_->drain();
-    // A rename passes to them, and they would seem to fit once the old name is used again.
-    const bool has_altered_heirs = table->has_heirs && renames_a_column(change) &&
+    // A rename passes to heirs, which would seem to fit once the old name is used again.
+    const bool has_altered_heirs = !table->is_partitioned && renames_a_column(change) &&
                                    store_.request_resync_of_heirs(*connection_, table->oid);
     crash_point(Step::alteration_begun);
     connection_->run("COMMIT");
