@@ -106,6 +106,12 @@ def tamper(pipeline: AnyPipeline, table: str, where: Values, values: Values) -> 
     assert hits, f"{table} has no row with {where}"
 
 
+def plant_three_faults(pipeline: AnyPipeline) -> None:
+    """In `item`, row 1 differs, 2 is missing and 3 is doubled."""
+    tamper(pipeline, "item", {"id": 1}, {"note": "onf"})
+    tamper(pipeline, "item", {"id": 2}, {"id": 3, "note": "three"})
+
+
 def drop_key(database: Database, table: str) -> None:
     keys = f"select conname from pg_constraint where conrelid = '{table}'::regclass and contype = 'p'"
     for name in database.column(keys):
