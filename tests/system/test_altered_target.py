@@ -90,6 +90,36 @@ def test_a_schema_change_leaves_a_copy_that_inherits_as_it_is(
         assert pipeline.target.rows(rows) == pipeline.source.rows(rows)
 
 
+@pytest.mark.parametrize(
+    ("steps", "is_blocked"),
+    [("rename a to c; rename b to a; rename c to b", False), ("rename a to c; add a text", True)],
+)
+def test_a_rename_leaves_an_heir_under_another_state_schema_as_it_is(
+    lab: Lab, pipeline: Pipeline, steps: str, is_blocked: bool
+) -> None:
+    second = lab.pipeline(target=pipeline.target)
+    second.config["target"]["state_schema"] = "second"
+    table = "create table {0} (id int primary key, a text, b text); insert into {0} values (1, 'a', 'b')"
+    pipeline.source.execute(table.format("animal"))
+    second.source.execute(table.format("dog"))
+    pipeline.target.execute("""
+        create table animal (id int primary key, a text, b text);
+        create table dog (primary key (id)) inherits (animal)
+    """)
+    pipeline.once().assert_done()
+    second.once().assert_done()
+    for step in steps.split("; "):
+        pipeline.source.execute(f"alter table animal {step}")
+    if is_blocked:
+        pipeline.once().assert_refused("would pass to the pipeline", "is missing")
+        pipeline.target.execute("alter table animal add c text")
+    pipeline.once().assert_done()
+    second.once().assert_done()
+    for each, name in ((pipeline, "animal"), (second, "dog")):
+        rows = f"select id, a, b from only {name}"
+        assert each.target.rows(rows) == each.source.rows(rows)
+
+
 def test_a_rename_is_followed_where_both_sides_inherit(pipeline: Pipeline) -> None:
     for side in (pipeline.source, pipeline.target):
         side.execute("create table animal (id int primary key, a text)")
