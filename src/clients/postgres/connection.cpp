@@ -18,8 +18,9 @@
 namespace tc::pg {
 namespace {
 
-/// Each costs the server memory. Statements past the limit are planned at each use.
-constexpr std::size_t kMostPreparedStatements = 4000;
+/// Of SQL, for which the server keeps about fifty times as much. Statements past the limit are planned at
+/// each use.
+constexpr std::size_t kMostPreparedBytes = 6 * kMiB;
 /// libpq moves all that it could not send, after each try.
 constexpr std::size_t kLargestCopyMessageBytes = kMiB;
 constexpr int kWidestInputBytes = 256 * kKiB;
@@ -219,14 +220,17 @@ void Connection::enqueue_deferred() {
 std::string Connection::prepared(const std::string& sql, const OnResult& on_result) {
   if (const auto known = statements_.find(sql); known != statements_.end()) return known->second;
   std::string name;
-  if (statements_.size() < kMostPreparedStatements) {
-    name = statements_[sql] = std::format("s{}", statement_count_++);
+  const std::string* kept = nullptr;
+  if (prepared_bytes_ + sql.size() <= kMostPreparedBytes) {
+    name = std::format("s{}", statement_count_++);
+    kept = &statements_.emplace(sql, name).first->first;
+    prepared_bytes_ += sql.size();
   }
   require(PQsendPrepare(handle_.get(), name.c_str(), sql.c_str(), 0, nullptr) != 0);
   // Only a failure to prepare is of interest to the caller.
-  awaited_.emplace_back([this, sql, on_result](Result result) {
+  awaited_.emplace_back([this, kept, on_result](Result result) mutable {
     if (!result.failed()) return;
-    statements_.erase(sql);
+    if (kept != nullptr) prepared_bytes_ -= statements_.extract(*std::exchange(kept, nullptr)).key().size();
     on_result(std::move(result));
   });
   return name;

@@ -151,6 +151,7 @@ class Connection {
   std::vector<std::string> deferred_;
   std::unordered_map<std::string, std::string> statements_;
   std::size_t statement_count_ = 0;
+  std::size_t prepared_bytes_ = 0;
   std::unique_ptr<char, void (*)(void*)> message_;
 };
 
