@@ -20,8 +20,8 @@ class ChangeRun {
     records_ += record;
   }
   [[nodiscard]] std::string_view records() const { return records_; }
-  /// Keeps little by default, since every table has a run.
-  void clear(std::size_t keep_bytes = 4 * kKiB) { recycle(records_, keep_bytes); }
+  /// Keeps nothing by default, since every table has a run.
+  void clear(std::size_t keep_bytes = 0) { recycle(records_, keep_bytes); }
 
  private:
   std::string records_;

@@ -49,7 +49,7 @@ void DraftChanges::erase(const Commit& commit, const Bounds& bounds) {
                        }
                        if (run.records().size() < kErasedBytes) return;
                        apply_run(run.records());
-                       run.clear();
+                       run.clear(2 * kErasedBytes);
                      });
   apply_run(run.records());
 }

@@ -150,6 +150,7 @@ std::set<pg::Oid> describe_columns(pg::Connection& connection, pg::TypeCatalog& 
   std::set<pg::Oid> key;
   std::vector<pg::Oid> numbers;
   bool has_same_types = true;
+  table.columns.reserve(schema.columns.size());
   for (const auto* list : {&schema.columns, &schema.computed}) {
     for (const Column& column : *list) {
       const auto node = rest.extract(column_name(schema, column));

@@ -177,7 +177,10 @@ Catalog CatalogReader::read_in_transaction(pg::Connection& connection, const std
       .next_xid = catalog.visibility.next_xid()};
   for (ChosenTable& table : catalog.tables) {
     Relation& root = relations.at(table.oid);
-    for (Leaf& leaf : table.leaves) leaf.relation.attributes = std::move(attributes[leaf.relation.oid]);
+    for (Leaf& leaf : table.leaves) {
+      leaf.relation.attributes = std::move(attributes[leaf.relation.oid]);
+      leaf.shape = shape_of(leaf.relation.attributes);
+    }
     if (root.is_partitioned) root.attributes = std::move(attributes[table.oid]);
     rules.describe(root.is_partitioned ? root : table.leaves.front().relation, table);
     if (!table.problem) needed.insert_range(table.leaf_oids());

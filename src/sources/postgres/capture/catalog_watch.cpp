@@ -30,6 +30,15 @@ bool has_new_leaves_of(const ChosenTable& all, const ChosenTable& some) {
   });
 }
 
+/// They are most of its memory. Those of a new leaf go into the lineage once it is loaded.
+void free_descriptions(ChosenTable& table) {
+  table.schema.columns = std::vector<Column>();
+  table.stamps.clear();
+  for (Leaf& leaf : table.leaves) {
+    if (!leaf.is_new) leaf.relation.attributes = std::vector<Attribute>();
+  }
+}
+
 void add_layouts(const SchemaPtr& schema, const ChosenTable& table, CatalogUpdate& update) {
   const auto paths = std::make_shared<Paths>();
   for (const Leaf& leaf : table.leaves) {
@@ -132,7 +141,7 @@ CatalogWatch::Known CatalogWatch::continue_table(pg::Connection& connection, con
     table.schema.number = ++last_number_;
     now.schema = std::make_shared<const Schema>(table.schema);
   }
-  table.schema.columns = std::vector<Column>();  // Frees them.
+  free_descriptions(table);
   if ((now.schema != was.schema || now.lineage != was.lineage) && !was.lineage.empty() &&
       (now.discontinuity.empty() || options_.keeps_history)) {
     altered.insert_range(table.leaf_oids());

@@ -27,7 +27,10 @@ struct Arrival {
 /// A relation that holds rows: an ordinary table, or a leaf partition. Only these are published and copied,
 /// since a published root would hide a leaf's TRUNCATE and break writes to a new leaf that has no identity.
 struct Leaf {
+  /// A CatalogWatch keeps its attributes only if it is new.
   Relation relation;
+  /// What `shape_of` makes of those.
+  pg::Digest shape = 0;
   std::vector<Layout::Field> fields;
   Formulas formulas;
   /// As in a Layout.
@@ -53,7 +56,7 @@ struct ChosenTable {
   /// For the types that other columns are made of, whose logged values are not checked: as
   /// TypeCatalog::edits.
   std::map<Oid, std::vector<Xid>> type_edits;
-  /// By the id of each column: what changes with each ALTER of it.
+  /// By the id of each column: what changes with each ALTER of it. A CatalogWatch does not keep them.
   std::map<std::uint32_t, std::string> stamps;
   /// The root's.
   std::vector<std::uint32_t> identity_stamp;

@@ -63,12 +63,9 @@ std::vector<Part> plan_parts(pg::Connection& connection, const ChosenTable& tabl
       {pg::array_text(names)});
 
   for (const auto& [leaf, size] : std::views::zip(table.leaves, sizes.tuples())) {
-    const auto shape = [](const Attribute& a) { return std::tie(a.number, a.name, a.type, a.modifier); };
     const auto now = attributes.find(leaf.relation.oid);
-    if (size.oid("r") != leaf.relation.oid || now == attributes.end() ||
-        !std::ranges::equal(now->second, leaf.relation.attributes, {}, shape, shape)) {
+    if (size.oid("r") != leaf.relation.oid || now == attributes.end() || shape_of(now->second) != leaf.shape)
       throw altered_at_copy(table.schema);
-    }
   }
   return cut_into_parts(table, sizes);
 }

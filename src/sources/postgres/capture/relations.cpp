@@ -180,6 +180,16 @@ std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection
   return attributes;
 }
 
+pg::Digest shape_of(std::span<const Attribute> attributes) {
+  pg::Digest shape = 0;
+  for (const Attribute& each : attributes) {
+    for (const std::uint32_t part : {each.number, each.type, static_cast<std::uint32_t>(each.modifier)})
+      shape = pg::mixed(shape, part);
+    shape = pg::mixed(shape, each.name);
+  }
+  return shape;
+}
+
 std::string read_expression(pg::Connection& connection, Oid relation, const Attribute& attribute) {
   const pg::Result result = connection.query(
       "SELECT pg_get_expr(adbin, adrelid) AS text FROM pg_attrdef WHERE adrelid = $1 AND adnum = $2",

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -128,6 +129,8 @@ constexpr std::string_view kFullId = R"sql(CAST(pg_snapshot_xmin(pg_current_snap
 /// In the order of their numbers, without their expressions.
 [[nodiscard]] std::map<Oid, std::vector<Attribute>> read_attributes(pg::Connection& connection,
                                                                     const std::vector<Oid>& relations);
+/// Of their numbers, names and types.
+[[nodiscard]] pg::Digest shape_of(std::span<const Attribute> attributes);
 /// Unlike the others, this waits for a lock on the relation.
 [[nodiscard]] std::string read_expression(pg::Connection& connection, Oid relation,
                                           const Attribute& attribute);

@@ -108,6 +108,7 @@ std::optional<Layout> align(std::string_view body, const Layout& layout, Lsn com
   if (!matched) return std::nullopt;
 
   Layout aligned{.schema = layout.schema, .formulas = layout.formulas, .paths = layout.paths};
+  aligned.fields.reserve(sent.size());
   for (std::size_t at = 0; at < sent.size(); ++at) {
     const Sent& column = sent[at];
     const Field& field = *(*matched)[at];
