@@ -1,8 +1,10 @@
 """Memory stays bounded whatever the size of a transaction or table, and the number of tables."""
 
+import re
 import stat
 from contextlib import suppress
 from os import stat_result
+from pathlib import Path
 
 from tests.system.support.instance import Instance
 from tests.system.support.pipeline import Pipeline
@@ -51,6 +53,25 @@ def test_many_tables_fit_in_bounded_memory(pipeline: Pipeline, full: bool) -> No
     pipeline.source.commit_each("execute format('insert into t%s values (%s)', i, i)", tables)
     pipeline.wait_equal(instance, seconds=300)
     assert instance.peak_memory_bytes() < LIMIT_BYTES
+
+
+def test_wide_tables_fit_in_bounded_memory_here_and_in_the_target(pipeline: Pipeline) -> None:
+    """Their statements are more than a session keeps prepared."""
+    tables = 200
+    columns = ", ".join(f"c{number} int" for number in range(500))
+    create = f"execute format('create table t%s (id int primary key, {columns})', i)"
+    pipeline.source.commit_each(create, tables)
+    instance = pipeline.stream(seconds=300)
+    for change in ("insert into t%s values (1, 1)", "update t%s set c0 = 2", "update t%s set id = 2"):
+        pipeline.source.commit_each(f"execute format('{change}', i)", tables)
+        last = f"select id, c0 from t{tables}"
+        wait_until(lambda last=last: pipeline.target.rows(last) == pipeline.source.rows(last), change, 300)
+    pipeline.assert_copied_once()
+    assert instance.peak_memory_bytes() < LIMIT_BYTES
+    for session in pipeline.target.column("select pid from pg_stat_activity where datname = current_catalog"):
+        with suppress(FileNotFoundError):
+            own_kib = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{session}/status").read_text())
+            assert sum(map(int, own_kib)) < 450 * 1024
 
 
 def test_an_open_transaction_spills_privately_and_holds_nothing_up(pipeline: Pipeline) -> None:

@@ -200,6 +200,27 @@ def test_a_foreign_log_is_refused(tmp_path: Path, field: str, noun: str) -> None
     logs.assert_stopped(logs.listed_with(foreign.data), logs.path.name, noun)
 
 
+@pytest.mark.parametrize(("field", "noun"), [("database_id", "database"), ("resetlogs", "RESETLOGS")])
+def test_foreign_files_are_taken_only_by_a_resync_of_all(
+    lab: Lab, tmp_path: Path, field: str, noun: str
+) -> None:
+    ours = Logs(tmp_path / "ours", ["ACCOUNTS"])
+    foreign = Logs(tmp_path / "theirs", ["ACCOUNTS"], identity=replace(Identity(), **{field: 2_000_000_000}))
+    foreign.work.run(20)
+    foreign.work.finish()
+    foreign.database.switch()
+    theirs = {table.name: table.rows() for table in foreign.work.tables}
+    assert theirs != ours.states[-1]
+    replica = Replica(lab, POSTGRES, ours.archive)
+    replica.catch_up()
+    replica.pipeline.config["source"] |= foreign.archive.source
+    replica.pipeline.command("resync", "APP.ACCOUNTS").assert_refused(noun)
+    replica.pipeline.once().assert_refused(noun)
+    replica.assert_holds(ours.states[-1])
+    replica.pipeline.command("resync", "--all").assert_done()
+    replica.assert_holds(theirs)
+
+
 def test_a_log_of_an_earlier_incarnation_fills_no_gap(tmp_path: Path) -> None:
     logs = Logs(tmp_path / "ours", ["ACCOUNTS"])
     earlier = Logs(tmp_path / "earlier", ["ACCOUNTS"], identity=replace(Identity(), resetlogs=42))
