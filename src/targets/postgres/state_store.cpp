@@ -29,7 +29,7 @@ SELECT c.oid::regclass AS name FROM pg_class c JOIN pg_namespace n ON n.oid = re
 WHERE relname = 'tables' AND relkind = 'r' AND NOT relrowsecurity AND nspname <> $1
   AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
   AND ARRAY(SELECT attname || ' ' || atttypid::regtype FROM pg_attribute WHERE attrelid = c.oid)
-    @> '{pipeline text, source_schema text, source_table text, state text, definition text, relation regclass, created boolean}')sql";
+    @> '{pipeline text, source_schema text, source_table text, definition text, relation regclass, created boolean}')sql";
 
 constexpr std::string_view kSaveRecord = R"sql(
 INSERT INTO {} (pipeline, source_schema, source_table, state, reason, fix, copies, rows_copied, copied_at,
@@ -37,9 +37,12 @@ INSERT INTO {} (pipeline, source_schema, source_table, state, reason, fix, copie
 ON CONFLICT (pipeline, source_schema, source_table) DO UPDATE SET state = $4, reason = $5, fix = $6, copies = $7,
   rows_copied = $8, copied_at = $9, definition = $10, lineage = $11, resyncs_served = $12, last_change = $13)sql";
 
-constexpr std::string_view kHeirCopies = R"sql(state <> 'dropped' AND relation IN (WITH RECURSIVE heirs AS (
+constexpr std::string_view kRequestHeirs = R"sql(
+WITH RECURSIVE heirs AS (
   SELECT inhrelid FROM pg_inherits WHERE inhparent = $1::oid
-  UNION SELECT i.inhrelid FROM pg_inherits i JOIN heirs ON i.inhparent = heirs.inhrelid) TABLE heirs))sql";
+  UNION SELECT i.inhrelid FROM pg_inherits i JOIN heirs ON i.inhparent = heirs.inhrelid)
+UPDATE {} SET resyncs_requested = resyncs_requested + 1
+WHERE state <> 'dropped' AND relation IN (TABLE heirs) RETURNING pipeline)sql";
 
 /// Enqueues a statement that must hit one row.
 void enqueue_for_one_row(pg::Connection& connection, const std::string& sql,
@@ -248,18 +251,9 @@ std::optional<Claim> StateStore::claim_on(pg::Connection& connection, pg::Oid re
 }
 
 std::optional<Claim> StateStore::claim_elsewhere(pg::Connection& connection, pg::Oid relation) const {
-  return find_elsewhere(connection, "relation = $1::oid", relation);
-}
-
-std::optional<Claim> StateStore::heir_elsewhere(pg::Connection& connection, pg::Oid relation) const {
-  return find_elsewhere(connection, kHeirCopies, relation);
-}
-
-std::optional<Claim> StateStore::find_elsewhere(pg::Connection& connection, std::string_view condition,
-                                                pg::Oid relation) const {
   const pg::Result others = connection.query(std::string(kSelectOtherStates), {options_.state_schema});
   for (const pg::Tuple other : others.tuples()) {
-    const std::string sql = std::format("SELECT * FROM ONLY {} WHERE {}", other.text("name"), condition);
+    const std::string sql = std::format("SELECT * FROM ONLY {} WHERE relation = $1::oid", other.text("name"));
     if (auto claim = claim_of(connection.query(sql, {std::to_string(relation)}))) return claim;
   }
   return std::nullopt;
@@ -317,9 +311,7 @@ void StateStore::request_resync(pg::Connection& connection, std::span<const Tabl
 }
 
 bool StateStore::request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const {
-  const std::string sql =
-      std::format("UPDATE {} SET resyncs_requested = resyncs_requested + 1 WHERE {}", tables_, kHeirCopies);
-  return connection.query(sql, {std::to_string(relation)}).affected() > 0;
+  return !connection.query(std::format(kRequestHeirs, tables_), {std::to_string(relation)}).empty();
 }
 
 }  // namespace tc::pgtarget

@@ -62,8 +62,6 @@ class StateStore {
                                               const TableName& source) const;
   /// Of a pipeline with another state schema, as far as our role may read that.
   [[nodiscard]] std::optional<Claim> claim_elsewhere(pg::Connection& connection, pg::Oid relation) const;
-  /// The same, on a table that inherits from `relation`.
-  [[nodiscard]] std::optional<Claim> heir_elsewhere(pg::Connection& connection, pg::Oid relation) const;
   /// On one of its partitions, or on a table that it is a partition of.
   [[nodiscard]] std::optional<Claim> claim_on_relative(pg::Connection& connection, pg::Oid relation) const;
   /// For each source table, nothing unless its destination is this pipeline's copy of it.
@@ -76,8 +74,6 @@ class StateStore {
   [[nodiscard]] bool request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const;
 
  private:
-  [[nodiscard]] std::optional<Claim> find_elsewhere(pg::Connection& connection, std::string_view condition,
-                                                    pg::Oid relation) const;
   [[nodiscard]] std::vector<pg::Query> state_queries() const;
   [[nodiscard]] std::string select_records(std::string_view condition) const;
 

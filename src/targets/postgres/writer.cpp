@@ -114,13 +114,6 @@ class PostgresWriter final : public Writer {
     const std::optional<TargetTable> table = describe_table(*connection_, types_, destination, before);
     const std::optional<Claim> claim = store_.own_claims(*connection_, {&record.name, 1}).front();
     if (!table || table->misfit || !claim) return "its copy was changed in the target too";
-    // A rename passes to heirs, which would seem to fit once the old name is used again. Another state schema
-    // is not ours to ask for a copy in.
-    const bool renames_in_heirs = !table->is_partitioned && renames_a_column(change);
-    if (const auto heir = renames_in_heirs ? store_.heir_elsewhere(*connection_, table->oid) : std::nullopt) {
-      return std::format("a rename would pass to the pipeline {}'s copy of {}, which inherits from its own",
-                         heir->pipeline, heir->source.text());
-    }
 
     // A new enum label is of no use before it is committed.
     begin_ddl(*connection_);
@@ -132,8 +125,9 @@ class PostgresWriter final : public Writer {
     alter_table(*connection_, destination, *table, change, claim->created);
     store_.save_copy(*connection_, epoch_, record, claim->created);
     connection_->drain();
-    const bool has_altered_heirs =
-        renames_in_heirs && store_.request_resync_of_heirs(*connection_, table->oid);
+    // A rename passes to heirs, which would seem to fit once the old name is used again.
+    const bool has_altered_heirs = !table->is_partitioned && renames_a_column(change) &&
+                                   store_.request_resync_of_heirs(*connection_, table->oid);
     crash_point(Step::alteration_begun);
     connection_->run("COMMIT");
     if (has_altered_heirs) {

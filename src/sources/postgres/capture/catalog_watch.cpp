@@ -30,12 +30,13 @@ bool has_new_leaves_of(const ChosenTable& all, const ChosenTable& some) {
   });
 }
 
-/// They are most of its memory. Those of a new leaf go into the lineage once it is loaded.
+/// They are most of its memory. A new leaf's go into the lineage once it is loaded, and a copy tests formulas
+/// by them.
 void free_descriptions(ChosenTable& table) {
   table.schema.columns = std::vector<Column>();
   table.stamps.clear();
   for (Leaf& leaf : table.leaves) {
-    if (!leaf.is_new) leaf.relation.attributes = std::vector<Attribute>();
+    if (!leaf.is_new && leaf.formulas.empty()) leaf.relation.attributes = std::vector<Attribute>();
   }
 }
 

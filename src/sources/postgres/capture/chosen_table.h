@@ -27,7 +27,7 @@ struct Arrival {
 /// A relation that holds rows: an ordinary table, or a leaf partition. Only these are published and copied,
 /// since a published root would hide a leaf's TRUNCATE and break writes to a new leaf that has no identity.
 struct Leaf {
-  /// A CatalogWatch keeps its attributes only if it is new.
+  /// A CatalogWatch keeps its attributes only if it is new or has formulas.
   Relation relation;
   /// What `shape_of` makes of those.
   pg::Digest shape = 0;
