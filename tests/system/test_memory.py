@@ -68,10 +68,11 @@ def test_wide_tables_fit_in_bounded_memory_here_and_in_the_target(pipeline: Pipe
         wait_until(lambda last=last: pipeline.target.rows(last) == pipeline.source.rows(last), change, 300)
     pipeline.assert_copied_once()
     assert instance.peak_memory_bytes() < LIMIT_BYTES
+    sizes = []
     for session in pipeline.target.column("select pid from pg_stat_activity where datname = current_catalog"):
         with suppress(FileNotFoundError):
-            own_kib = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{session}/status").read_text())
-            assert sum(map(int, own_kib)) < 450 * 1024
+            sizes += re.findall(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{session}/status").read_text())
+    assert 100 < max(map(int, sizes)) / 1024 < 450
 
 
 def test_an_open_transaction_spills_privately_and_holds_nothing_up(pipeline: Pipeline) -> None:

@@ -18,9 +18,8 @@
 namespace tc::pg {
 namespace {
 
-/// Of SQL, for which the server keeps about fifty times as much. Statements past the limit are planned at
-/// each use.
-constexpr std::size_t kMostPreparedBytes = 6 * kMiB;
+/// Of the server's memory. Statements past the limit are planned at each use.
+constexpr std::size_t kMostPreparedBytes = 320 * kMiB;
 /// libpq moves all that it could not send, after each try.
 constexpr std::size_t kLargestCopyMessageBytes = kMiB;
 constexpr int kWidestInputBytes = 256 * kKiB;
@@ -45,6 +44,9 @@ constexpr std::string_view kNameSession =
     "SELECT pg_backend_pid() AS pid, format('pid = %s AND backend_start <= %L AND pg_postmaster_start_time() "
     "= %L', "
     "pg_backend_pid(), now(), pg_postmaster_start_time()) AS session";
+
+/// About what PostgreSQL 18 keeps for a statement and its plan.
+std::size_t server_bytes(const std::string& sql) { return (12 * kKiB) + (48 * sql.size()); }
 
 /// Sessions that may still hold locks, a snapshot or a slot, by URL.
 struct Abandoned {
@@ -221,16 +223,17 @@ std::string Connection::prepared(const std::string& sql, const OnResult& on_resu
   if (const auto known = statements_.find(sql); known != statements_.end()) return known->second;
   std::string name;
   const std::string* kept = nullptr;
-  if (prepared_bytes_ + sql.size() <= kMostPreparedBytes) {
+  if (prepared_bytes_ + server_bytes(sql) <= kMostPreparedBytes) {
     name = std::format("s{}", statement_count_++);
     kept = &statements_.emplace(sql, name).first->first;
-    prepared_bytes_ += sql.size();
+    prepared_bytes_ += server_bytes(sql);
   }
   require(PQsendPrepare(handle_.get(), name.c_str(), sql.c_str(), 0, nullptr) != 0);
   // Only a failure to prepare is of interest to the caller.
   awaited_.emplace_back([this, kept, on_result](Result result) mutable {
     if (!result.failed()) return;
-    if (kept != nullptr) prepared_bytes_ -= statements_.extract(*std::exchange(kept, nullptr)).key().size();
+    if (kept != nullptr)
+      prepared_bytes_ -= server_bytes(statements_.extract(*std::exchange(kept, nullptr)).key());
     on_result(std::move(result));
   });
   return name;
