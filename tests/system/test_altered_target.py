@@ -111,13 +111,36 @@ def test_a_rename_leaves_an_heir_under_another_state_schema_as_it_is(
     for step in steps.split("; "):
         pipeline.source.execute(f"alter table animal {step}")
     if is_blocked:
-        pipeline.once().assert_refused("would pass to the pipeline", "is missing")
+        pipeline.once().assert_refused("another state schema", "is missing")
         pipeline.target.execute("alter table animal add c text")
     pipeline.once().assert_done()
     second.once().assert_done()
     for each, name in ((pipeline, "animal"), (second, "dog")):
         rows = f"select id, a, b from only {name}"
         assert each.target.rows(rows) == each.source.rows(rows)
+
+
+@pytest.mark.parametrize("is_beside_another_state", [False, True])
+def test_a_rename_in_a_table_of_ours_that_the_user_inherits_from(
+    lab: Lab, pipeline: Pipeline, is_beside_another_state: bool
+) -> None:
+    pipeline.source.execute(
+        "create table animal (id int primary key, a text); insert into animal values (1, 'a')"
+    )
+    pipeline.sync()
+    pipeline.target.execute("create table dog () inherits (animal); insert into dog values (2, 'c')")
+    if is_beside_another_state:
+        second = lab.pipeline(target=pipeline.target)
+        second.config["target"]["state_schema"] = "second"
+        second.source.execute("create table other (id int primary key)")
+        second.once().assert_done()
+    pipeline.source.execute("alter table animal rename a to b")
+    if is_beside_another_state:
+        pipeline.once().assert_refused("another state schema", "depend")
+        pipeline.target.execute("alter table dog no inherit animal")
+    pipeline.once().assert_done()
+    assert pipeline.target.rows("select id, b from only animal") == [(1, "a")]
+    assert pipeline.target.column(f"select {'a' if is_beside_another_state else 'b'} from dog") == ["c"]
 
 
 def test_a_rename_is_followed_where_both_sides_inherit(pipeline: Pipeline) -> None:

@@ -25,9 +25,10 @@ CREATE TABLE {1} (
   PRIMARY KEY (pipeline, source_schema, source_table)))sql";
 
 constexpr std::string_view kSelectOtherStates = R"sql(
-SELECT c.oid::regclass AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-WHERE relname = 'tables' AND relkind = 'r' AND NOT relrowsecurity AND nspname <> $1
-  AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+SELECT c.oid::regclass AS name,
+  NOT relrowsecurity AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS may_read
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relname = 'tables' AND relkind = 'r' AND nspname <> $1
   AND ARRAY(SELECT attname || ' ' || atttypid::regtype FROM pg_attribute WHERE attrelid = c.oid)
     @> '{pipeline text, source_schema text, source_table text, definition text, relation regclass, created boolean}')sql";
 
@@ -40,9 +41,10 @@ ON CONFLICT (pipeline, source_schema, source_table) DO UPDATE SET state = $4, re
 constexpr std::string_view kRequestHeirs = R"sql(
 WITH RECURSIVE heirs AS (
   SELECT inhrelid FROM pg_inherits WHERE inhparent = $1::oid
-  UNION SELECT i.inhrelid FROM pg_inherits i JOIN heirs ON i.inhparent = heirs.inhrelid)
-UPDATE {} SET resyncs_requested = resyncs_requested + 1
-WHERE state <> 'dropped' AND relation IN (TABLE heirs) RETURNING pipeline)sql";
+  UNION SELECT i.inhrelid FROM pg_inherits i JOIN heirs ON i.inhparent = heirs.inhrelid),
+asked AS (UPDATE {} SET resyncs_requested = resyncs_requested + 1
+  WHERE state <> 'dropped' AND relation IN (TABLE heirs) RETURNING relation::oid)
+SELECT EXISTS (TABLE asked) AS has_asked, EXISTS (TABLE heirs EXCEPT TABLE asked) AS has_others)sql";
 
 /// Enqueues a statement that must hit one row.
 void enqueue_for_one_row(pg::Connection& connection, const std::string& sql,
@@ -253,6 +255,7 @@ std::optional<Claim> StateStore::claim_on(pg::Connection& connection, pg::Oid re
 std::optional<Claim> StateStore::claim_elsewhere(pg::Connection& connection, pg::Oid relation) const {
   const pg::Result others = connection.query(std::string(kSelectOtherStates), {options_.state_schema});
   for (const pg::Tuple other : others.tuples()) {
+    if (!other.flag("may_read")) continue;
     const std::string sql = std::format("SELECT * FROM ONLY {} WHERE relation = $1::oid", other.text("name"));
     if (auto claim = claim_of(connection.query(sql, {std::to_string(relation)}))) return claim;
   }
@@ -310,8 +313,12 @@ void StateStore::request_resync(pg::Connection& connection, std::span<const Tabl
   connection.run("COMMIT");
 }
 
-bool StateStore::request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const {
-  return !connection.query(std::format(kRequestHeirs, tables_), {std::to_string(relation)}).empty();
+Heirs StateStore::request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const {
+  const pg::Result heirs = connection.query(std::format(kRequestHeirs, tables_), {std::to_string(relation)});
+  if (heirs.front().flag("has_others") &&
+      !connection.query(std::string(kSelectOtherStates), {options_.state_schema}).empty())
+    return Heirs::out_of_reach;
+  return heirs.front().flag("has_asked") ? Heirs::asked : Heirs::none;
 }
 
 }  // namespace tc::pgtarget

@@ -33,6 +33,9 @@ struct Inheritance {
   std::map<TableName, TableName> copies;
 };
 
+/// Of the copies that inherit from a table. One that may be under another state schema is out of reach.
+enum class Heirs : std::uint8_t { none, asked, out_of_reach };
+
 /// The tables `pipelines` and `tables` in the state schema, which pipelines share.
 class StateStore {
  public:
@@ -69,9 +72,8 @@ class StateStore {
                                                              std::span<const TableName> sources) const;
   [[nodiscard]] std::vector<TableRecord> awaiting_resync(pg::Connection& connection) const;
   void request_resync(pg::Connection& connection, std::span<const TableName> tables) const;
-  /// In the caller's transaction, of any pipeline's copies that inherit from `relation`. Whether there are
-  /// any.
-  [[nodiscard]] bool request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const;
+  /// In the caller's transaction, of any pipeline's copies that inherit from `relation`.
+  [[nodiscard]] Heirs request_resync_of_heirs(pg::Connection& connection, pg::Oid relation) const;
 
  private:
   [[nodiscard]] std::vector<pg::Query> state_queries() const;

@@ -126,11 +126,17 @@ class PostgresWriter final : public Writer {
     store_.save_copy(*connection_, epoch_, record, claim->created);
     connection_->drain();
     // A rename passes to heirs, which would seem to fit once the old name is used again.
-    const bool has_altered_heirs = !table->is_partitioned && renames_a_column(change) &&
-                                   store_.request_resync_of_heirs(*connection_, table->oid);
+    const Heirs heirs = !table->is_partitioned && renames_a_column(change)
+                            ? store_.request_resync_of_heirs(*connection_, table->oid)
+                            : Heirs::none;
+    if (heirs == Heirs::out_of_reach) {
+      connection_->run("ROLLBACK");
+      return "a rename would pass to a table that inherits from it in the target, and that may be a copy "
+             "under another state schema";
+    }
     crash_point(Step::alteration_begun);
     connection_->run("COMMIT");
-    if (has_altered_heirs) {
+    if (heirs == Heirs::asked) {
       // Starting again reads the requests before anything else is written.
       throw Error(ErrorKind::transient,
                   std::format("A column of {} was renamed, and so in the copies that inherit from it.",
