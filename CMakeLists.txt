@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.29)
-project(twincommit VERSION 0.9.0 LANGUAGES CXX)
+project(twincommit VERSION 0.9.1 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
